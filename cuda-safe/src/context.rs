@@ -9,6 +9,7 @@ use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute, CUstrea
 use parking_lot::Mutex;
 
 use crate::driver::call;
+use crate::graph::Green;
 use crate::{Error, Result};
 
 /// Facts about a card.
@@ -71,9 +72,18 @@ impl DeviceProperties {
 /// One reference to a card's primary context.
 struct Primary(CUdevice);
 
+impl Primary {
+    fn retain(card: CUdevice) -> Result<(Self, CUcontext)> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the out-pointer is valid.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut raw, card)) }?;
+        Ok((Self(card), raw))
+    }
+}
+
 impl Drop for Primary {
     fn drop(&mut self) {
-        // SAFETY: this pairs with the retain in `Context::primary`.
+        // SAFETY: this pairs with `Primary::retain`.
         if let Err(error) = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.0)) } {
             tracing::warn!(%error, "releasing a CUDA context failed");
         }
@@ -82,29 +92,31 @@ impl Drop for Primary {
 
 pub(crate) struct Context {
     pub(crate) raw: CUcontext,
+    pub(crate) card: CUdevice,
     pub(crate) ordinal: usize,
     pub(crate) properties: DeviceProperties,
     /// Allocates and frees when no user's stream can: during capture, or once they are gone.
     pub(crate) housekeeping: CUstream,
+    /// As many as there have been captures at one time, less those under way.
+    pub(crate) idle_greens: Mutex<Vec<Green>>,
     cleanup_error: Mutex<Option<Error>>,
     owner: Box<dyn Any + Send + Sync>,
 }
 
 // SAFETY: the driver lets a context be current on many threads and a stream be used from any of
-// them. Both handles are fixed until drop, and the stashed error is behind a mutex.
+// them. Both handles are fixed until drop, and all else that changes is behind a mutex.
 unsafe impl Send for Context {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Context {}
 
 impl Context {
     pub(crate) fn primary(ordinal: i32) -> Result<Self> {
-        let (mut device, mut raw) = (0, ptr::null_mut());
-        // SAFETY: the out-pointers are valid, and `Primary` holds the retained context.
-        unsafe {
-            call!(cuDeviceGet(&mut device, ordinal))?;
-            call!(cuDevicePrimaryCtxRetain(&mut raw, device))?;
-            Self::adopt(raw, Box::new(Primary(device)))
-        }
+        let mut card = 0;
+        // SAFETY: the out-pointer is valid.
+        unsafe { call!(cuDeviceGet(&mut card, ordinal)) }?;
+        let (owner, raw) = Primary::retain(card)?;
+        // SAFETY: `owner` holds the context.
+        unsafe { Self::adopt(raw, Box::new(owner)) }
     }
 
     /// # Safety
@@ -126,9 +138,11 @@ impl Context {
         }?;
         Ok(Self {
             raw,
+            card: device,
             ordinal: device.unsigned_abs() as usize,
             properties,
             housekeeping,
+            idle_greens: Mutex::default(),
             cleanup_error: Mutex::new(None),
             owner,
         })
@@ -141,7 +155,29 @@ impl Context {
             let owner = mem::replace(&mut self.owner, Box::new(()));
             mem::forget(owner.downcast::<Primary>().map(|primary| *primary));
         }
+        self.is_raw()
+    }
+
+    /// Whether `unsafe` code vouches for it.
+    pub(crate) fn is_raw(&self) -> bool {
         self.owner.is::<()>()
+    }
+
+    pub(crate) fn is_primary(&self) -> Result<bool> {
+        if self.owner.is::<Primary>() {
+            return Ok(true);
+        }
+        let (mut flags, mut active) = (0, 0);
+        // SAFETY: the out-pointers are valid.
+        unsafe {
+            call!(cuDevicePrimaryCtxGetState(
+                self.card,
+                &mut flags,
+                &mut active
+            ))
+        }?;
+        // Retaining one that is not active would create it.
+        Ok(active != 0 && Primary::retain(self.card)?.1 == self.raw)
     }
 
     /// Makes this context current until the guard drops.
@@ -182,6 +218,11 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        for green in mem::take(self.idle_greens.get_mut()) {
+            // SAFETY: its streams and graphs held this context. So did the streams that ran those
+            // graphs, or else the graphs waited for them.
+            self.clean_up(|| unsafe { green.destroy() });
+        }
         // SAFETY: the stream is ours, and `owner` drops after this body.
         self.clean_up(|| unsafe { call!(cuStreamDestroy_v2(self.housekeeping)) });
     }

@@ -37,7 +37,7 @@ impl Device {
         }
     }
 
-    /// Works on a caller's cudarc context, and keeps it alive.
+    /// Works on a caller's cudarc context, and keeps it alive. Only a primary one can capture graphs.
     pub fn from_cudarc(context: &Arc<CudaContext>) -> Result<Self> {
         driver_version()?;
         // SAFETY: the clone keeps cudarc's context alive.
@@ -49,6 +49,8 @@ impl Device {
     /// # Safety
     ///
     /// `context` is valid, and stays so until this device and all that was made from it are dropped.
+    /// Unless it is the primary context, no thread waits for all of it, as `cuCtxSynchronize` does,
+    /// during a [`Graph`](crate::Graph)'s capture.
     pub unsafe fn from_raw(context: *mut c_void) -> Result<Self> {
         driver_version()?;
         // SAFETY: the caller keeps the context alive.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::driver::call;
-use crate::graph::Recorder;
+use crate::graph::{Lease, Recorder};
 use crate::timeline::Timeline;
 use crate::{Buffer, Device, Error, Event, Result, ViewMut};
 
@@ -36,7 +36,10 @@ struct Inner {
 enum Origin {
     Owned,
     /// The private stream of one graph capture.
-    Capture(Recorder),
+    Capture {
+        recorder: Recorder,
+        _green: Option<Lease>,
+    },
     Foreign {
         _owner: Option<Arc<CudaStream>>,
     },
@@ -55,7 +58,23 @@ impl Stream {
     }
 
     pub(crate) fn for_capture(device: &Device) -> Result<Self> {
-        Self::create(device, Origin::Capture(Recorder::default()))
+        let context = device.context();
+        let origin = |_green| Origin::Capture {
+            recorder: Recorder::default(),
+            _green,
+        };
+        if context.is_primary()? {
+            let _current = context.enter()?;
+            let green = Lease::new(context)?;
+            Ok(Self::wrap(device, green.new_stream()?, origin(Some(green))))
+        } else if context.is_raw() {
+            // `Device::from_raw` has the caller keep waits for the whole context away.
+            Self::create(device, origin(None))
+        } else {
+            Err(Error::NotCapturable(
+                "work on a cudarc context that is not the primary one",
+            ))
+        }
     }
 
     fn create(device: &Device, origin: Origin) -> Result<Self> {
@@ -214,13 +233,13 @@ impl Stream {
     /// Whether this is the stream of a [`Graph`](crate::Graph)'s capture, which only records work.
     #[inline]
     pub fn is_capturing(&self) -> bool {
-        matches!(self.0.origin, Origin::Capture(_))
+        matches!(self.0.origin, Origin::Capture { .. })
     }
 
     /// Fails, naming `action`, if work given to this stream would be captured and not run.
     pub(crate) fn refuse_capture(&self, action: &'static str) -> Result<()> {
         match self.0.origin {
-            Origin::Capture(_) => Err(Error::NotCapturable(action)),
+            Origin::Capture { .. } => Err(Error::NotCapturable(action)),
             _ => self.refuse_foreign_capture(),
         }
     }
@@ -234,7 +253,7 @@ impl Stream {
     #[inline]
     pub(crate) fn recorder(&self) -> Option<&Recorder> {
         match &self.0.origin {
-            Origin::Capture(recorder) => Some(recorder),
+            Origin::Capture { recorder, .. } => Some(recorder),
             _ => None,
         }
     }

@@ -170,9 +170,7 @@ impl Device {
     /// Sets whether plans and solvers are captured and replayed as CUDA graphs, as they are at first.
     /// It holds for every device equal to this one, until the last is dropped. The CPU ignores it.
     ///
-    /// Turn it off before running a plan if other threads may wait for the whole card, as
-    /// `cudaDeviceSynchronize` does. CUDA forbids that during a capture, and it can crash the
-    /// process. Steps are then launched one by one, on one stream.
+    /// Without it, steps are launched one by one on one stream, which suits a profiler or a debugger.
     pub fn set_replay(&self, enabled: bool) {
         self.backend().set_replay(enabled);
     }

@@ -46,8 +46,7 @@ impl Stream {
         }
         let nodes = match count {
             0 => SmallVec::new(),
-            // SAFETY: the array is valid until the next call on the stream, which the recording keeps
-            // out, unless a wait for the whole context ends the capture (see `Graph::capture`).
+            // SAFETY: the array is valid until the next call on the stream, which the recording keeps out.
             _ => unsafe { slice::from_raw_parts(nodes, count) }.into(),
         };
         Ok(Frontier { capture, nodes })

@@ -1,6 +1,7 @@
 //! CUDA graphs: work captured once and launched many times.
 
 mod branch;
+mod green;
 mod loans;
 mod recorder;
 
@@ -12,11 +13,13 @@ use std::{fmt, mem, ptr};
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUstreamCaptureMode};
 
 pub use branch::Frontier;
+pub(crate) use green::{Green, Lease};
 pub use loans::Loans;
 use recorder::Notes;
 pub(crate) use recorder::{Recorder, Recording};
 
 use crate::driver::call;
+use crate::timeline::InFlight;
 use crate::{Device, Error, Result, Stream};
 
 /// Work that was captured once and is launched with one call.
@@ -41,6 +44,8 @@ pub struct Graph {
     executable: CUgraphExec,
     notes: Notes,
     nodes: usize,
+    /// The streams that ran it and come from an equal device, which keep no [`Green`] of ours alive.
+    elsewhere: InFlight,
     device: Device,
 }
 
@@ -132,6 +137,7 @@ impl<'a> Template<'a> {
             executable,
             notes: mem::take(&mut self.notes),
             nodes,
+            elsewhere: InFlight::default(),
             device: self.device.clone(),
         })
     }
@@ -152,8 +158,8 @@ impl Graph {
     /// That stream refuses whatever involves the host: transfers, events and waiting. A buffer
     /// allocated on it is allocated, and zeroed, once and at once.
     ///
-    /// Meanwhile no thread may wait for the whole context, as `cuCtxSynchronize` does. CUDA forbids
-    /// it, this crate cannot prevent it, and it can crash the process.
+    /// It belongs to a green context that spans the card, so other threads may wait for the primary
+    /// context meanwhile. A cudarc context that is not the primary one has none, and is refused.
     pub fn capture<E: From<Error>>(
         device: &Device,
         work: impl FnOnce(&Stream) -> Result<(), E>,
@@ -210,6 +216,9 @@ impl Graph {
         for resource in self.notes.resources.values() {
             resource.in_flight().add(stream.timeline());
         }
+        if !Arc::ptr_eq(stream.context(), self.device.context()) {
+            self.elsewhere.add(stream.timeline());
+        }
         // SAFETY: all that the graph refers to is alive, and its memory is owned or lent, and ordered.
         let outcome = unsafe { call!(cuGraphLaunch(self.executable, stream.raw())) };
         for own in footprints {
@@ -251,6 +260,7 @@ impl Graph {
             executable: raw.cast(),
             notes: Notes::default(),
             nodes: 0,
+            elsewhere: InFlight::default(),
             device: device.clone(),
         }
     }
@@ -269,10 +279,11 @@ impl Drop for Graph {
         if self.executable.is_null() {
             return;
         }
+        let context = self.device.context();
+        context
+            .clean_up(|| (self.elsewhere.wait()).inspect_err(|_| mem::forget(Arc::clone(context))));
         // SAFETY: the graph is ours. The driver defers its release until its launches have run.
-        self.device
-            .context()
-            .clean_up(|| unsafe { call!(cuGraphExecDestroy(self.executable)) });
+        context.clean_up(|| unsafe { call!(cuGraphExecDestroy(self.executable)) });
     }
 }
 

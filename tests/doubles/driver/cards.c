@@ -100,6 +100,49 @@ int cuDevicePrimaryCtxRelease_v2(int card) {
     return SUCCESS;
 }
 
+int cuDevicePrimaryCtxGetState(int card, unsigned *flags, int *active) {
+    CALL;
+    *active = primary[card] && primary[card]->retained;
+    return SUCCESS;
+}
+
+int cuCtxCreate_v4(Context **context, void *parameters, unsigned flags, int card) {
+    CALL;
+    current_context = *context = double_create("context", sizeof(Context), NULL);
+    (*context)->card = card;
+    return SUCCESS;
+}
+
+int cuCtxDestroy_v2(Context *context) {
+    CALL;
+    if (current_context == context) current_context = NULL;
+    return double_destroy(context, "context") ? SUCCESS : INVALID_CONTEXT;
+}
+
+int cuDeviceGetDevResource(int card, void *resource, int kind) {
+    CALL;
+    return SUCCESS;
+}
+
+int cuDevResourceGenerateDesc(void **description, void *resources, unsigned count) {
+    CALL;
+    *description = resources;
+    return SUCCESS;
+}
+
+int cuGreenCtxCreate(Green **green, void *description, int card, unsigned flags) {
+    CALL;
+    REQUIRE(description && flags == 1 && double_use(primary[card], "context"), INVALID_VALUE);
+    *green = double_create("green context", sizeof(Green), primary[card]);
+    (*green)->primary = primary[card];
+    return SUCCESS;
+}
+
+int cuGreenCtxDestroy(Green *green) {
+    CALL;
+    return double_destroy(green, "green context") ? SUCCESS : INVALID_CONTEXT;
+}
+
 int cuCtxGetCurrent(Context **context) {
     CALL;
     *context = current_context;

@@ -7,7 +7,7 @@ int cuStreamBeginCapture_v2(void *handle, int mode) {
     REQUIRE(stream, ILLEGAL_STATE);
     stream->capture = double_create("graph", sizeof(Graph), stream->context);
     static uint64_t captures;
-    *stream->capture = (Graph){.id = ++captures};
+    *stream->capture = (Graph){.id = ++captures, .green = stream->green};
     return SUCCESS;
 }
 
@@ -135,6 +135,7 @@ int cuGraphLaunch(Graph *executable, void *stream) {
     CALL;
     REQUIRE(double_use(executable, "executable graph"), INVALID_VALUE);
     REQUIRE(double_launch(__func__, stream), INVALID_HANDLE);
+    if (executable->green) double_hold(stream, executable->green);
     for (size_t i = 0; i < executable->count; i++) apply(stream, executable->effects[i]);
     return SUCCESS;
 }

@@ -61,16 +61,19 @@ typedef struct {
     bool **follows;
     uintptr_t *frontier;
     uint64_t id;
+    void *green;
 } Graph;
 
 typedef struct {
     size_t index;
     Clock clock;
-    void *context;
+    void *context, *green;
     Graph *capture;
 } Stream;
 
 typedef struct { int card, retained; Stream *default_stream; } Context;
+
+typedef struct { Context *primary; bool has_stream; } Green;
 
 extern _Thread_local Context *current_context;
 

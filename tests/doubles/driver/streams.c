@@ -66,9 +66,22 @@ int cuStreamCreate(Stream **stream, unsigned flags) {
     return SUCCESS;
 }
 
-int cuStreamDestroy_v2(void *stream) {
+/* A green context is for one thread at a time, which here means one stream. */
+int cuGreenCtxStreamCreate(Stream **stream, Green *green, unsigned flags, int priority) {
+    CALL;
+    REQUIRE(double_use(green, "green context") && flags == 1, INVALID_VALUE);
+    if (green->has_stream) double_violation("two streams share a green context");
+    green->has_stream = true;
+    *stream = start(double_create("stream", sizeof(Stream), green));
+    (*stream)->context = green->primary;
+    (*stream)->green = green;
+    return SUCCESS;
+}
+
+int cuStreamDestroy_v2(Stream *stream) {
     CALL;
     REQUIRE(running_stream(__func__, stream), INVALID_HANDLE);
+    if (stream->green) ((Green *)stream->green)->has_stream = false;
     return double_destroy(stream, "stream") ? SUCCESS : INVALID_HANDLE;
 }
 
@@ -88,8 +101,11 @@ int cuStreamSynchronize(void *handle) {
 
 int cuCtxSynchronize(void) {
     CALL;
-    for (size_t i = 0; i < stream_count; i++)
-        if (streams[i]->context == current_context) clock_join(&host_clock, &streams[i]->clock);
+    for (size_t i = 0; i < stream_count; i++) {
+        if (streams[i]->context != current_context) continue;
+        if (streams[i]->capture && !streams[i]->green) double_violation("a wait for a context met a capture");
+        clock_join(&host_clock, &streams[i]->clock);
+    }
     host_waits++;
     return SUCCESS;
 }

@@ -151,7 +151,8 @@ fn an_error_or_a_panic_ends_the_capture_and_leaks_nothing() {
     doubles::run(|| {
         let [stream] = streams();
         let mut buffer = Buffer::<u8>::zeroed(&stream, 1).unwrap();
-        let before = doubles::live();
+        let mut before = doubles::live();
+        before.insert("green context".into(), 1);
         for panics in [false, true] {
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
                 Graph::capture(stream.device(), |capture| {

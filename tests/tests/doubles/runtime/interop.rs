@@ -91,6 +91,64 @@ fn a_callers_capture_draws_in_none_of_our_work() {
 }
 
 #[test]
+fn a_wait_for_the_whole_card_meets_none_of_our_captures() {
+    doubles::run(|| {
+        let (theirs, _, ours) = shared();
+        let wait = |_: &Stream| Ok::<_, Error>(theirs.context().synchronize().unwrap());
+        for _ in 0..3 {
+            Graph::capture(ours.device(), |_| {
+                Graph::capture(ours.device(), wait).map(drop)
+            })
+            .unwrap();
+        }
+        assert_eq!(doubles::count("cuGreenCtxCreate"), 2);
+    });
+}
+
+#[test]
+fn a_graph_that_is_running_for_an_equal_device_outlives_its_own() {
+    doubles::run(|| {
+        let [stream] = streams();
+        let mut buffer = Buffer::<u8>::zeroed(&stream, 4).unwrap();
+        let fill = |capture: &Stream| capture.fill_bytes(&mut buffer, 1);
+        let mut graph = Graph::capture(&Device::new(0).unwrap(), fill).unwrap();
+        graph
+            .launch(&stream, Loans::new().write(&mut buffer))
+            .unwrap();
+        drop(graph);
+        assert_eq!(doubles::count("cuGreenCtxDestroy"), 1);
+    });
+}
+
+#[test]
+fn a_context_that_is_not_primary_captures_only_on_its_owners_word() {
+    doubles::run(|| {
+        let capture = |device: Device| Graph::capture(&device, |_| Ok::<_, Error>(()));
+        let mut raw = ptr::null_mut();
+        // SAFETY: the out-pointer is valid, and cudarc becomes the new context's only owner.
+        let context = unsafe {
+            sys::cuCtxCreate_v4(&mut raw, ptr::null_mut(), 0, 0)
+                .result()
+                .unwrap();
+            CudaContext::from_raw_context(0, 0, raw).unwrap()
+        };
+        assert_fails!(
+            capture(Device::from_cudarc(&context).unwrap()),
+            Error::NotCapturable(_)
+        );
+        assert_eq!(doubles::count("cuDevicePrimaryCtxRetain"), 0);
+        let _primary = Device::new(0).unwrap();
+        assert_fails!(
+            capture(Device::from_cudarc(&context).unwrap()),
+            Error::NotCapturable(_)
+        );
+        // SAFETY: the context outlives the device, and nothing waits for it.
+        capture(unsafe { Device::from_raw(raw.cast()) }.unwrap()).unwrap();
+        assert_eq!(doubles::count("cuGreenCtxCreate"), 0);
+    });
+}
+
+#[test]
 fn a_buffer_dropped_during_a_callers_capture_is_leaked_and_reported() {
     doubles::Doubles::new().allow_leaks().run(|| {
         let (theirs, wrapped, _) = shared();
