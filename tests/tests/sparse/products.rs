@@ -328,6 +328,32 @@ fn gpu_tuning_tries_popular_columns() {
     assert_eq!(events.iter().filter(timed).count(), 2, "{events:?}");
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_plans_for_a_grid_share_its_motifs() {
+    let on = &mut Target::new(Device::cuda(0).unwrap(), Route::Generated);
+    // Nine points on a grid, with coefficients that vary.
+    let [height, width] = [701_usize, 613];
+    let near = |at: usize, extent: usize| at.saturating_sub(1)..extent.min(at + 2);
+    let mut entries = Vec::new();
+    for row in 0..height * width {
+        for y in near(row / width, height) {
+            let columns = near(row % width, width).map(|x| y * width + x);
+            entries.extend(columns.map(|column| (row, column, ((row + 3 * column) % 11) as f64)));
+        }
+    }
+    let len = height * width;
+    let (a, x) = (on.matrix([len, len], &entries), on.dense::<f64>(&[len]));
+    let (values, mut expected) = (x.to_vec().unwrap(), vec![0.0; len]);
+    for (row, column, value) in entries {
+        expected[row] += value * values[column];
+    }
+    let operands = [a.as_operand(), x.as_operand()];
+    let mut plan = on.einsum("ij,j->i").plan(&operands).unwrap();
+    assert!(plan.to_string().contains("motifs"), "{plan}");
+    assert!(plan.run(&operands).unwrap().to_vec().unwrap() == expected);
+}
+
 fn heavy_deterministic_products_repeat(on: &mut Target) {
     let mut a = on.sparse::<f64>([1000, 1000], 0.25);
     a.set_values(&(0..a.nnz()).map(|n| (n as f64).sin()).collect::<Vec<_>>())

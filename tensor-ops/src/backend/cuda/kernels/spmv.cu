@@ -7,11 +7,19 @@
 // block then keeps the elements of the POPULAR columns in shared memory, and stays for many tasks.
 // The tasks are followed by the list of those columns, and by a copy of the entries' columns in
 // which ~i stands for number i of the list.
+//
+// With MOTIFS, tasks whose indices differ only by a shift share one copy of them, which stays in the
+// cache. The tasks are followed by a Shift for each, and by those copies.
 
 #include "sparse.cuh"
 
 // A row with more entries than this is summed by the whole warp.
 constexpr int LONG_ROW = 32;
+
+struct alignas(2 * sizeof(Index)) Shift { Index motif, column; };
+
+// A task's own part of the indices. Its rows start at `offsets`, less `origin`.
+struct Indices { const Index *columns, *offsets; Index origin; };
 
 // The gaps spread rows of an even length over the banks.
 INLINE int padded(int entry) { return entry + entry / 16; }
@@ -19,14 +27,14 @@ INLINE int padded(int entry) { return entry + entry / 16; }
 INLINE Element* popular() { return reinterpret_cast<Element*>(shared_memory()); }
 
 // The products of up to CAPACITY entries, and zeros after them.
-INLINE Pack<Compute, ITEMS> multiply(const Index* columns, const Element* values, const Element* x, Index first, int count) {
+INLINE Pack<Compute, ITEMS> multiply(const Index* columns, const Element* values, const Element* x, int count) {
     Index places[ITEMS] = {};
     Element factors[ITEMS];
     UNROLL for (int item = 0; item < ITEMS; item++) {
         const int entry = 32 * item + lane();
         if (entry >= count) continue;
-        places[item] = read_once(columns + first + entry);
-        if constexpr (WEIGHTED) factors[item] = read_once(values + first + entry);
+        places[item] = MOTIFS ? columns[entry] : read_once(columns + entry);
+        if constexpr (WEIGHTED) factors[item] = read_once(values + entry);
     }
     Pack<Compute, ITEMS> products = {};
     if constexpr (POPULAR > 0) {
@@ -44,14 +52,15 @@ INLINE Pack<Compute, ITEMS> multiply(const Index* columns, const Element* values
     return products;
 }
 
-INLINE void work(const Task task, const Index* offsets, const Index* columns, const Element* x, const Element* values, Element* y,
+INLINE void work(const Task task, const Indices own, const Element* x, const Element* values, Element* y,
                  Compute* partials, const Scalars& scalars) {
     const int entries = task.entries, rows = task.rows;
+    if constexpr (WEIGHTED) values += task.entry;
 
     if (task.rows <= 1) {
         Compute sum{};
         for (int done = 0; done < entries; done += CAPACITY) {
-            const auto products = multiply(columns, values, x, task.entry + done, entries - done);
+            const auto products = multiply(own.columns + done, WEIGHTED ? values + done : values, x, entries - done);
             UNROLL for (int item = 0; item < ITEMS; item++) sum = sum + products.at[item];
         }
         sum = sum_lanes<1, 32>(sum);
@@ -62,10 +71,10 @@ INLINE void work(const Task task, const Index* offsets, const Index* columns, co
     }
 
     // A lane past the last row gets an empty one.
-    const auto start_of = [&](int row) { return int(offsets[task.row + (row < rows ? row : rows)] - task.entry); };
+    const auto start_of = [&](int row) { return int(own.offsets[row < rows ? row : rows] - own.origin); };
     int start = start_of(lane()), end = start_of(lane() + 1);
     Compute* shared = reinterpret_cast<Compute*>(popular() + POPULAR) + warp() * padded(CAPACITY);
-    const auto products = multiply(columns, values, x, task.entry, entries);
+    const auto products = multiply(own.columns, values, x, entries);
     UNROLL for (int item = 0; item < ITEMS; item++) shared[padded(32 * item + lane())] = products.at[item];
     __syncwarp();
 
@@ -94,8 +103,18 @@ run(const Task* tasks, unsigned count, const Index* offsets, const Index* column
     Compute* partials, Scalars scalars) {
     follow_previous_kernel<BRIEF>();
     unsigned number = blockIdx.x * WARPS + warp();
-    if constexpr (POPULAR == 0) {
-        if (number < count) work(tasks[number], offsets, columns, x, values, y, partials, scalars);
+    const auto in_place = [&](const Task task) {
+        work(task, {columns + task.entry, offsets + task.row, task.entry}, x, values, y, partials, scalars);
+    };
+    if constexpr (MOTIFS) {
+        if (number >= count) return;
+        const Shift* shifts = reinterpret_cast<const Shift*>(tasks + count);
+        const Shift shift = shifts[number];
+        const Task task = tasks[number];
+        const Index* motif = reinterpret_cast<const Index*>(shifts + count) + shift.motif;
+        work(task, {motif, motif + task.entries, 0}, x + shift.column, values, y, partials, scalars);
+    } else if constexpr (POPULAR == 0) {
+        if (number < count) in_place(tasks[number]);
     } else {
         const Index* list = reinterpret_cast<const Index*>(tasks + count);
         columns = list + POPULAR;
@@ -106,7 +125,7 @@ run(const Task* tasks, unsigned count, const Index* offsets, const Index* column
         const auto task_at = [&](unsigned at) { return tasks[at < count ? at : count - 1]; };
         for (Task task = task_at(number); number < count; number += leap) {
             const Task next = task_at(number + leap);
-            work(task, offsets, columns, x, values, y, partials, scalars);
+            in_place(task);
             __syncwarp();
             task = next;
         }

@@ -2,6 +2,7 @@
 
 mod formats;
 mod launch;
+mod motifs;
 mod popular;
 mod recipe;
 mod schedule;
@@ -128,14 +129,15 @@ impl Backend {
 
 impl Choice {
     /// The choices that a route allows, in CSR and COO. Without tuning, the first that works is used.
-    fn all(backend: &Backend, problem: &Sparse, route: Route) -> Result<Vec<Self>> {
-        let generated = recipe::tilings(problem, &backend.shared.card)
+    fn all(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<Vec<Self>> {
+        let reused = options.effort != Effort::OneShot;
+        let generated = recipe::tilings(problem, &backend.shared.card, reused)
             .into_iter()
             .map(Self::Generated);
         let cusparse = vendor::Variant::all(problem)
             .into_iter()
             .map(Self::Cusparse);
-        Ok(match (route, backend.shared.kernels.compiler()) {
+        Ok(match (options.route, backend.shared.kernels.compiler()) {
             (Route::Generated, compiler) => compiler.map(|_| generated.collect())?,
             (Route::Auto, Ok(_)) => {
                 // Tuning may run out of time, so each route's best guesses come early.
@@ -165,7 +167,7 @@ impl Choice {
 }
 
 fn plan(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<Plan> {
-    let choices = Choice::all(backend, problem, options.route)?;
+    let choices = Choice::all(backend, problem, options)?;
     // Timings vary, and with them the choice and the order of its sums.
     if let (Effort::Tuned { .. }, false) = (options.effort, problem.deterministic)
         && let Some(plan) = tune::tuned(backend, problem, &choices, options)?

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use cuda_safe::Grid;
 use serde::{Deserialize, Serialize};
 
+use super::motifs::Motifs;
 use super::popular;
 use super::schedule::{Schedule, Task, encode};
 use crate::backend::cuda::generate::{Card, Source, type_name};
@@ -33,6 +34,8 @@ pub(in crate::backend::cuda) struct Tiling {
     /// Whether the matrix, and a wide output, bypass the cache.
     pub(super) stream: bool,
     pub(super) popular: Option<Popular>,
+    /// For SpMV without popular columns: whether to look for [`Motifs`].
+    pub(super) motifs: bool,
 }
 
 /// For SpMV: blocks that stay for many tasks, and keep part of the vector in shared memory.
@@ -77,8 +80,9 @@ fn dense_row(problem: &Sparse) -> (usize, usize) {
     (width, 1 << (width | most).trailing_zeros())
 }
 
-/// The tilings that are worth timing, the most promising first.
-pub(super) fn tilings(problem: &Sparse, card: &Card) -> Vec<Tiling> {
+/// The tilings that are worth timing, the most promising first. Those for a plan that is `reused`
+/// may take a pass over the indices to prepare.
+pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling> {
     let (width, vector) = dense_row(problem);
     let (lanes, stream) = (
         (width / vector).min(32).next_power_of_two(),
@@ -90,6 +94,7 @@ pub(super) fn tilings(problem: &Sparse, card: &Card) -> Vec<Tiling> {
         batch,
         stream,
         popular: None,
+        motifs: false,
     };
     // Small matrices need small tasks to fill the card.
     let small = problem.pattern.len() < 1 << 18;
@@ -99,6 +104,9 @@ pub(super) fn tilings(problem: &Sparse, card: &Card) -> Vec<Tiling> {
             let items = if few { [4, 8, 2] } else { [8, 4, 16] };
             let choices = [stream, !stream].map(|s| items.map(|items| tiling(items, 1, 1, s)));
             let mut choices = choices.concat();
+            for choice in &mut choices {
+                choice.motifs = reused && stream && choice.stream;
+            }
             if popular::is_crowded(&problem.pattern) {
                 let popular = [(items[0], 24), (4, 32)]
                     .into_iter()
@@ -172,7 +180,7 @@ impl Tiling {
         self.popular.map_or(WARPS, |popular| popular.warps)
     }
 
-    fn header(&self, problem: &Sparse, patterns: &[Pattern]) -> String {
+    fn header(&self, problem: &Sparse, patterns: &[Pattern], motifs: bool) -> String {
         let (width, vector) = dense_row(problem);
         let (weighted, accumulate) = match problem.operation {
             Operation::Product {
@@ -193,6 +201,7 @@ impl Tiling {
             batch,
             stream,
             popular,
+            ..
         } = self;
         let (warps, (blocks, popular)) = (
             self.warps(),
@@ -205,7 +214,7 @@ impl Tiling {
              constexpr int VECTOR = {vector}, ITEMS = {items}, LANES = {lanes}, BATCH = {batch};\n\
              constexpr int WARPS = {warps}, BLOCKS_PER_MULTIPROCESSOR = {blocks}, POPULAR = {popular};\n\
              constexpr bool STREAM = {stream}, WEIGHTED = {weighted}, ACCUMULATE = {accumulate};\n\
-             constexpr bool BRIEF = {brief};\n",
+             constexpr bool BRIEF = {brief}, MOTIFS = {motifs};\n",
             type_name(problem.dtype),
             type_name(problem.dtype.compute()),
         );
@@ -228,7 +237,9 @@ impl Tiling {
         if let Operation::Multiply { factors } = &problem.operation {
             patterns.extend_from_slice(factors);
         }
-        let header = self.header(problem, &patterns);
+        let motifs = (self.motifs).then(|| Motifs::find(&problem.pattern, &schedule.tasks));
+        let motifs = motifs.flatten();
+        let header = self.header(problem, &patterns, motifs.is_some());
         let too_large = || Error::TooLarge(format!("a sparse product with {width} columns"));
         let warps = self.warps();
         let launch = |file, tasks: &[Task], passes: usize, shared: usize, arguments| {
@@ -237,8 +248,12 @@ impl Tiling {
                 warps * shared,
             );
             let (fields, count) = (tasks.as_flattened().iter().copied(), 4 * tasks.len());
-            let bytes = match self.popular.filter(|_| file == "spmv.cu") {
-                Some(popular) => {
+            let bytes = match (file, self.popular, &motifs) {
+                ("spmv.cu", _, Some(Motifs { table, .. })) => {
+                    let numbers = fields.chain(table.iter().copied());
+                    encode(numbers, count + table.len(), index_size)?
+                }
+                ("spmv.cu", Some(popular), _) => {
                     blocks = blocks.min(popular.blocks);
                     shared += popular.columns * problem.dtype.size();
                     let table = popular::table(&problem.pattern, popular.columns)?;
@@ -248,7 +263,7 @@ impl Tiling {
                         index_size,
                     )?
                 }
-                None => encode(fields, count, index_size)?,
+                _ => encode(fields, count, index_size)?,
             };
             let blocks = i32::try_from(blocks).map_err(|_| too_large())?;
             Ok::<_, Error>(Launch {
@@ -309,6 +324,9 @@ impl Tiling {
         }
         if let Some(Popular { columns, .. }) = self.popular {
             summary += &format!(", {columns} popular columns");
+        }
+        if let Some(Motifs { count, .. }) = motifs {
+            summary += &format!(", {count} motifs");
         }
         Ok(Recipe {
             launches,

@@ -37,6 +37,19 @@ fn uneven([rows, columns]: [usize; 2], random: &mut StdRng) -> Pattern {
     .unwrap()
 }
 
+/// Bands that repeat, broken now and then by empty rows, a long row, and one that is cut into pieces.
+fn banded(rows: usize) -> Pattern {
+    Pattern::from_rows([rows, rows + 1500], 30 * rows, |row| match row % 200 {
+        100..140 => vec![],
+        150 => (row..row + 150).collect(),
+        151 => (row..row + 1100).step_by(2).collect(),
+        // Its columns start before those of the row above.
+        odd if odd % 2 == 1 => vec![row - 1, row + 40],
+        _ => vec![row + 5, row + 6, row + 9],
+    })
+    .unwrap()
+}
+
 /// A problem for each kernel and each of its paths.
 fn problems(random: &mut StdRng) -> Vec<Sparse> {
     let (pattern, square) = (uneven([150, 600], random), uneven([600, 400], random));
@@ -69,12 +82,18 @@ fn problems(random: &mut StdRng) -> Vec<Sparse> {
         aligned,
         deterministic: false,
     };
-    cases.map(problem).into()
+    let mut problems = Vec::from(cases.map(problem));
+    let pattern = banded(2400);
+    problems.extend([0, 1].map(|like| Sparse {
+        pattern: pattern.clone(),
+        ..problems[like].clone()
+    }));
+    problems
 }
 
-/// The first tiling, with streaming for some, and popular columns for some SpMVs.
+/// The first tiling, with streaming for some, and popular columns or motifs for the SpMVs.
 fn recipe(problem: &Sparse) -> Recipe {
-    let first = tilings(problem, &Card::example((9, 0), 132))[0];
+    let first = tilings(problem, &Card::example((9, 0), 132), true)[0];
     let columns = match (&problem.operation, problem.dtype) {
         (Operation::Product { width: 1, .. }, DType::F32) => Some(96),
         (Operation::Product { width: 1, .. }, DType::F16) => Some(608),
@@ -86,13 +105,17 @@ fn recipe(problem: &Sparse) -> Recipe {
         blocks: 2,
     });
     let stream = problem.dtype.size() != 4;
-    Tiling {
+    let is_spmv = matches!(problem.operation, Operation::Product { width: 1, .. });
+    let tiling = Tiling {
         stream,
         popular,
+        motifs: is_spmv && popular.is_none(),
         ..first
-    }
-    .recipe(problem)
-    .unwrap()
+    };
+    let recipe = tiling.recipe(problem).unwrap();
+    let is_banded = problem.pattern.shape()[0] == 2400;
+    assert_eq!(recipe.summary.contains("motifs"), is_banded, "{problem:?}");
+    recipe
 }
 
 /// The data are small integers, so every sum is exact.
