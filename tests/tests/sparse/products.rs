@@ -349,6 +349,15 @@ fn gpu_plans_for_a_grid_share_its_motifs() {
         expected[row] += value * values[column];
     }
     let operands = [a.as_operand(), x.as_operand()];
+    // The plan that this call leaves in the cache has none.
+    assert!(
+        on.einsum("ij,j->i")
+            .run(&operands)
+            .unwrap()
+            .to_vec()
+            .unwrap()
+            == expected
+    );
     let mut plan = on.einsum("ij,j->i").plan(&operands).unwrap();
     assert!(plan.to_string().contains("motifs"), "{plan}");
     assert!(plan.run(&operands).unwrap().to_vec().unwrap() == expected);

@@ -30,7 +30,7 @@ pub(crate) struct Resident {
     /// Its CSR arrays.
     structures: Mutex<Vec<(cuda_safe::Device, Structure)>>,
     /// The plans that are in use. They own device memory, so no cache keeps them alive.
-    pub(super) plans: Mutex<Vec<(super::Purpose, Weak<cuda::Plan>)>>,
+    pub(super) plans: Mutex<Vec<(super::Purpose, u8, Weak<cuda::Plan>)>>,
 }
 
 /// The pattern as CSR, which is uploaded once for each card.

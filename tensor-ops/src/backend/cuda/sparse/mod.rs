@@ -75,8 +75,17 @@ impl Plan {
     }
 }
 
-/// All that tells apart the plans for one pattern. The last flag says whether it was tuned.
-type Purpose = (cuda_safe::Device, Operation, DType, Route, [bool; 3]);
+/// All that tells apart the plans for one pattern, but for their [`care`].
+type Purpose = (cuda_safe::Device, Operation, DType, Route, [bool; 2]);
+
+/// A plan also serves a caller who asks for less of this.
+fn care(effort: Effort) -> u8 {
+    match effort {
+        Effort::OneShot => 0,
+        Effort::Reused | Effort::Compared => 1,
+        Effort::Tuned { .. } => 2,
+    }
+}
 
 impl Backend {
     pub(crate) fn sparse_seconds(&self, problem: &Sparse) -> f64 {
@@ -88,32 +97,25 @@ impl Backend {
         problem: &Sparse,
         options: &PlanOptions<'_>,
     ) -> Result<Arc<super::Plan>> {
-        let purpose = |tuned| {
-            let flags = [problem.aligned, problem.deterministic, tuned];
-            (
-                self.stream.device().clone(),
-                problem.operation.clone(),
-                problem.dtype,
-                options.route,
-                flags,
-            )
-        };
-        let (plans, tuned) = (
-            &problem.pattern.resident().plans,
-            matches!(options.effort, Effort::Tuned { .. }),
+        let purpose = (
+            self.stream.device().clone(),
+            problem.operation.clone(),
+            problem.dtype,
+            options.route,
+            [problem.aligned, problem.deterministic],
         );
-        // A tuned plan also serves a caller who did not ask for one.
-        for wanted in [purpose(true), purpose(tuned)] {
-            let plans = plans.lock();
-            let mut known = plans.iter().filter(|(purpose, _)| *purpose == wanted);
-            if let Some(plan) = known.find_map(|(_, plan)| plan.upgrade()) {
-                return Ok(plan);
-            }
+        let (plans, care) = (&problem.pattern.resident().plans, care(options.effort));
+        // A plan is added only if none as careful is in use, so the latest is the best.
+        let known = (plans.lock().iter().rev())
+            .filter(|(own, taken, _)| *own == purpose && *taken >= care)
+            .find_map(|(.., plan)| plan.upgrade());
+        if let Some(plan) = known {
+            return Ok(plan);
         }
         let plan = Arc::new(super::Plan(Routed::Sparse(plan(self, problem, options)?)));
         let mut plans = plans.lock();
-        plans.retain(|(_, plan)| plan.strong_count() > 0);
-        plans.push((purpose(tuned), Arc::downgrade(&plan)));
+        plans.retain(|(.., plan)| plan.strong_count() > 0);
+        plans.push((purpose, care, Arc::downgrade(&plan)));
         Ok(plan)
     }
 

@@ -248,10 +248,10 @@ impl<'a> Ordered<'a> {
     fn tilings(&self, card: &Card) -> Vec<(f64, Tiling)> {
         let variants = [
             (256, 64, 2),
+            (512, 64, 1),
             (256, 128, 1),
             (256, 32, 4),
             (128, 64, 4),
-            (512, 64, 1),
             (128, 128, 2),
             (256, 16, 2),
         ];
@@ -266,10 +266,16 @@ impl<'a> Ordered<'a> {
                 }));
             }
         }
+        // The model does not tell large sums' tilings apart well, so the first is preferred. It is
+        // right about the run lengths of a permutation.
+        let doubt = if self.summed.contains(&true) {
+            1.1
+        } else {
+            1.03
+        };
         let mut found: Vec<(f64, Tiling)> = Vec::new();
         for tiling in all {
-            // The model does not tell large problems' tilings apart well, so the first is preferred.
-            let doubt = if found.is_empty() { 1.0 } else { 1.1 };
+            let doubt = if found.is_empty() { 1.0 } else { doubt };
             if found.iter().all(|(_, known)| *known != tiling) {
                 found.extend(cost::seconds(self, &tiling, card, doubt).zip(Some(tiling)));
             }
