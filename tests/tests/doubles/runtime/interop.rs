@@ -94,7 +94,10 @@ fn a_callers_capture_draws_in_none_of_our_work() {
 fn a_wait_for_the_whole_card_meets_none_of_our_captures() {
     doubles::run(|| {
         let (theirs, _, ours) = shared();
-        let wait = |_: &Stream| Ok::<_, Error>(theirs.context().synchronize().unwrap());
+        let wait = |_: &Stream| -> Result<(), Error> {
+            theirs.context().synchronize().unwrap();
+            Ok(())
+        };
         for _ in 0..3 {
             Graph::capture(ours.device(), |_| {
                 Graph::capture(ours.device(), wait).map(drop)
