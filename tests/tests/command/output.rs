@@ -68,6 +68,15 @@ fn a_read_only_file_is_not_replaced() {
 }
 
 #[test]
+fn a_loop_of_links_is_not_replaced() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("out.npy");
+    std::os::unix::fs::symlink("out.npy", &path).unwrap();
+    run_in(folder.path(), "einsum i --shapes 2 -o out.npy").expect(1, "symbolic links");
+    assert!(path.is_symlink());
+}
+
+#[test]
 fn standard_output_is_appended_to_even_if_it_is_a_file() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("log");

@@ -17,18 +17,19 @@ pub(crate) struct Destination {
 impl Destination {
     /// Refuses a hopeless path before any time is spent on the result.
     pub(crate) fn new(path: &Path) -> Result<Self> {
-        let (existing, target) = (fs::metadata(path).ok(), resolve(path));
+        let (existing, target) = (fs::metadata(path), resolve(path));
         let problem = match existing {
-            Some(file) if file.is_dir() => "it is a folder",
-            Some(file) if !file.is_file() && has_extension(path, "npz") => {
+            Ok(file) if file.is_dir() => "it is a folder",
+            Ok(file) if !file.is_file() && has_extension(path, "npz") => {
                 "a .npz needs a file, not a pipe or a device"
             }
             // Renaming over it would succeed.
-            Some(file) if file.permissions().readonly() => "it is read-only",
-            None if target.to_string_lossy().ends_with(std::path::is_separator) => {
+            Ok(file) if file.permissions().readonly() => "it is read-only",
+            Err(_) if target.to_string_lossy().ends_with(std::path::is_separator) => {
                 "it names a folder"
             }
-            None if !folder(&target).is_dir() => "its folder does not exist",
+            Err(_) if !folder(&target).is_dir() => "its folder does not exist",
+            Err(error) if error.kind() != ErrorKind::NotFound => &error.to_string(),
             _ => {
                 return Ok(Self {
                     path: path.to_owned(),
