@@ -12,6 +12,7 @@ use cuda_safe::{Buffer, Device, PlanCache, Stream};
 use crate::rig::{Outcome, PROCESS, same};
 
 const THREADS: usize = 8;
+/// They follow as many that warm up, in which the host's resident memory grows by about 2 MB.
 const ROUNDS: usize = 10;
 const STEPS: usize = 1250;
 /// The first four sizes are common. The rest take turns at every 40th step, and evict each other.
@@ -86,7 +87,7 @@ fn gpu_heavy_eight_threads_share_a_small_cache_for_100_000_operations() {
     let streams = [(); THREADS].map(|()| Stream::new(&device).unwrap());
     let ones = Buffer::from_slice(&streams[0], &[1.0; (SIZES + 1).pow(2)]).unwrap();
     let (start, mut failures, mut memory) = (Instant::now(), Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
+    for _ in 0..2 * ROUNDS {
         let run = |thread: usize| work(&streams[thread], &handle, &cache, &ones, thread).err();
         thread::scope(|scope| {
             let workers: Vec<_> = (0..THREADS)
@@ -111,11 +112,11 @@ fn gpu_heavy_eight_threads_share_a_small_cache_for_100_000_operations() {
         start.elapsed()
     );
     assert!(failures.is_empty(), "{failures:#?}");
-    assert_eq!(counts.hits + counts.misses, 100_000);
+    assert_eq!(counts.hits + counts.misses, 2 * 100_000);
     assert!(counts.evictions > 100 && counts.entries == 6);
     // A leak grows in every round, while caches and other processes grow in a few.
     for (place, slack) in [0, 0, 128 << 10].into_iter().enumerate() {
-        let growing = memory
+        let growing = memory[ROUNDS..]
             .windows(2)
             .filter(|pair| pair[1][place] > pair[0][place] + slack);
         assert!(growing.count() < ROUNDS / 2, "figure {place} keeps growing");
