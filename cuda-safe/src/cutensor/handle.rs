@@ -141,7 +141,8 @@ impl Handle {
     /// Loads a saved plan cache, growing this one to fit, and says how many entries it read.
     ///
     /// Fails while a clone, descriptor or plan shares the handle, or if the file comes from another
-    /// release of cuTENSOR or CUDA, or another model of card.
+    /// release of cuTENSOR or CUDA, or another model of card. cuTENSOR 2.9.0 also gives an internal
+    /// error for some files that it wrote after autotuning, so be ready to tune again.
     ///
     /// # Safety
     ///

@@ -10,7 +10,7 @@ use tensor_ops_tests::cutensor::{Case, Function};
 use tensor_ops_tests::log;
 
 use crate::capture::replay;
-use crate::rig::{Outcome, Trial, on_gpu, same};
+use crate::rig::{Outcome, Rig, Trial, on_gpu, same};
 
 fn contraction(preference: PlanPreference) -> Case {
     Case {
@@ -58,44 +58,62 @@ fn gpu_each_algorithm_and_kernel_is_right_or_not_supported() {
     });
 }
 
+/// Fills the plan cache of a new handle, saves it, and loads it into another.
+fn reload_plan_cache(rig: &mut Rig, autotune: Autotune, resized: bool) -> Outcome {
+    rig.handle = Handle::new(rig.stream.device())?;
+    if resized {
+        rig.handle.resize_plan_cache(128)?;
+    }
+    // 2.9.0 keeps no entry for a contraction that is a plain batched matrix product.
+    let case = Case {
+        modes: "aebf,fced,abcd",
+        scale: 2,
+        ..contraction(PlanPreference::new().autotune(autotune))
+    };
+    let file = tempfile::NamedTempFile::new()?;
+    let save = |handle: &Handle| -> Outcome<u64> {
+        handle.write_plan_cache(&file)?;
+        Ok(std::fs::metadata(&file)?.len())
+    };
+    let empty = save(&rig.handle)?;
+    for _ in 0..5 {
+        rig.check::<f64, f64, f64>(case);
+    }
+    let saved = save(&rig.handle)?;
+    let mut fresh = Handle::new(rig.stream.device())?;
+    // SAFETY: the file was written just now.
+    let entries = unsafe { fresh.read_plan_cache(&file) }?;
+    let loaded = save(&fresh)?;
+    println!(
+        "plan cache, {autotune:?}, resized {resized}: {empty} bytes empty, {saved} saved, \
+         {loaded} once loaded, {entries} entries reported"
+    );
+    case.plan(&fresh)?;
+    // The files show what the cache holds, whatever count cuTENSOR reports.
+    same(entries > 0 || (saved > empty && loaded == saved), true)
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_autotuning_stays_right_and_its_cache_loads_again() {
+    // 2.9.0 cannot read up to a fifth of the files that it writes after autotuning.
+    let unreadable = |outcome: &Outcome| {
+        let error = outcome.as_ref().err().map(ToString::to_string);
+        error.is_some_and(|error| {
+            error.contains("ReadPlanCacheFromFile failed with CUTENSOR_STATUS_INTERNAL_ERROR")
+        })
+    };
     on_gpu(|rig| {
-        let tuning = Autotune::Incremental { candidates: 3 };
-        for (autotune, resized) in iproduct!([tuning, Autotune::None], [false, true]) {
-            rig.handle = Handle::new(rig.stream.device())?;
-            if resized {
-                rig.handle.resize_plan_cache(128)?;
-            }
-            // 2.9.0 keeps no entry for a contraction that is a plain batched matrix product.
-            let case = Case {
-                modes: "aebf,fced,abcd",
-                scale: 2,
-                ..contraction(PlanPreference::new().autotune(autotune))
-            };
+        let tunings = [
+            (Autotune::Incremental { candidates: 3 }, 8),
+            (Autotune::None, 1),
+        ];
+        for ((autotune, tries), resized) in iproduct!(tunings, [false, true]) {
+            let outcome = (0..tries)
+                .map(|_| reload_plan_cache(rig, autotune, resized))
+                .find(|outcome| !unreadable(outcome));
             rig.attempt((autotune, resized), || {
-                let file = tempfile::NamedTempFile::new()?;
-                let save = |handle: &Handle| -> Outcome<u64> {
-                    handle.write_plan_cache(&file)?;
-                    Ok(std::fs::metadata(&file)?.len())
-                };
-                let empty = save(&rig.handle)?;
-                for _ in 0..5 {
-                    rig.check::<f64, f64, f64>(case);
-                }
-                let saved = save(&rig.handle)?;
-                let mut fresh = Handle::new(rig.stream.device())?;
-                // SAFETY: the file was written just now.
-                let entries = unsafe { fresh.read_plan_cache(&file) }?;
-                let loaded = save(&fresh)?;
-                println!(
-                    "plan cache, {autotune:?}, resized {resized}: {empty} bytes empty, {saved} saved, \
-                     {loaded} once loaded, {entries} entries reported"
-                );
-                case.plan(&fresh)?;
-                // The files show what the cache holds, whatever count cuTENSOR reports.
-                same(entries > 0 || (saved > empty && loaded == saved), true)
+                outcome.ok_or("no file was readable")?
             });
         }
         Ok(())
