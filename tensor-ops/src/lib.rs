@@ -30,37 +30,15 @@
 #![deny(unsafe_code)]
 
 mod backend;
-mod blocks;
-mod device;
-mod display;
-mod dtype;
-mod einsum;
-mod error;
-mod expr;
-mod fixed;
-mod function;
+mod base;
 pub mod graph;
-mod host_memory;
-mod interop;
-mod layout;
-mod limits;
-#[cfg(feature = "linalg")]
-pub mod linalg;
-#[cfg(feature = "mtx")]
-pub mod mtx;
-#[cfg(feature = "npy")]
-pub mod npy;
-mod operand;
-mod options;
+mod io;
+mod ir;
+mod ops;
 mod order;
-mod pool;
-mod program;
-mod random;
-mod shapes;
+mod runtime;
 mod solve;
-mod sparse;
 mod tensor;
-mod view;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
@@ -73,27 +51,37 @@ pub use half::{bf16, f16};
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
 
-pub use device::{Device, DeviceReport, LibraryReport};
-pub use dtype::{DType, Element, Promote};
-pub use einsum::{
-    Einsum, EinsumPlan, Label, MemoryPlan, PathInfo, PathStep, TensorNetwork, einsum,
-};
-pub use error::{Error, Result};
-pub use expr::{Axes, Expr, concatenate, dot, norm};
-pub use fixed::{
+pub use backend::{DeviceReport, LibraryReport};
+pub use base::cache::CacheStatistics;
+pub use base::dtype::{DType, Element, Promote};
+pub use base::error::{Error, Result};
+pub use base::function::{BinaryOp, Reduction, UnaryOp};
+pub use base::label::Label;
+pub use base::options::{Precision, Route};
+#[cfg(feature = "dlpack")]
+pub use io::dlpack;
+#[cfg(feature = "mtx")]
+pub use io::mtx;
+#[cfg(feature = "npy")]
+pub use io::npy;
+#[cfg(feature = "safetensors")]
+pub use io::safetensors;
+pub use ops::contract::Einsum;
+pub use ops::contract::network::{MemoryPlan, PathInfo, PathStep, TensorNetwork};
+pub use order::{Budget, Objective, Order};
+pub use runtime::device::Device;
+pub use solve::{Eigenpair, Lanczos, Method, Operator, Outcome, Solution, Solver};
+pub use tensor::concatenate;
+pub use tensor::einsum::einsum;
+pub use tensor::einsum_plan::EinsumPlan;
+pub use tensor::expr::{AsExpr, Axes, Expr, dot, norm};
+pub use tensor::fixed::{
     Batch, Fixed, FixedView, FixedViewMut, Shape, Shape1, Shape2, Shape3, Shape4, Tensor1, Tensor2,
     Tensor3, Tensor4,
 };
-pub use function::{BinaryOp, Reduction, UnaryOp};
-#[cfg(feature = "dlpack")]
-pub use interop::dlpack;
-#[cfg(feature = "safetensors")]
-pub use interop::safetensors;
-pub use operand::{AsOperand, Operand};
-pub use options::{Precision, Route};
-pub use order::{Budget, Objective, Order};
-pub use program::CacheStatistics;
-pub use solve::{Eigenpair, Lanczos, Method, Operator, Outcome, Solution, Solver};
-pub use sparse::{SparseMatrix, Triangle, TriangularSolver};
-pub use tensor::Tensor;
-pub use view::{TensorView, TensorViewMut};
+#[cfg(feature = "linalg")]
+pub use tensor::linalg;
+pub use tensor::operand::{AsOperand, Operand, OperandKind, Operands};
+pub use tensor::owned::Tensor;
+pub use tensor::sparse::{SparseMatrix, Triangle, TriangularSolver};
+pub use tensor::view::{TensorView, TensorViewMut};

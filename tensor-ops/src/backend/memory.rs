@@ -8,12 +8,9 @@ use std::ops::Range;
 #[cfg(feature = "cuda")]
 use cuda_safe::{Buffer, View, ViewMut};
 
-use super::Backend;
 use super::cpu::HostBuffer;
+use super::{ALIGNMENT, Backend};
 use crate::Result;
-
-/// The alignment in bytes of every allocation.
-pub(crate) const ALIGNMENT: usize = 256;
 
 #[cfg(feature = "cuda")]
 const IN_RANGE: &str = "the range comes from a validated layout";

@@ -1,33 +1,32 @@
 //! The boundary between programs and the hardware: plan a [`Workload`], then execute the plan.
 //!
-//! Only this file, `memory.rs`, `sparse.rs` and `replay.rs` know which back ends exist.
+//! Only this file, `memory.rs`, `substitution.rs` and `replay.rs` know which back ends exist.
 
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod host;
 mod memory;
-mod normalize;
-pub(crate) mod problem;
 #[cfg(test)]
 mod reference;
 mod replay;
-pub(crate) mod sparse;
+mod substitution;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use num_complex::Complex64;
+pub(crate) use memory::{Bytes, BytesMut, Contents, Storage};
+pub(crate) use replay::{Replayable, Replays, RunMemory, Sources};
+pub(crate) use substitution::Substitution;
 
-#[cfg(feature = "cuda")]
-pub(crate) use cuda::Resident;
-pub(crate) use host::HostWork;
-pub(crate) use memory::{ALIGNMENT, Bytes, BytesMut, Contents, Storage};
-pub(crate) use replay::{Bindings, Replayable, Replays};
-use sparse::{Sparse, Workload};
+use crate::base::Scalar;
+pub(crate) use crate::ir::ALIGNMENT;
+use crate::ir::sparse::Sparse;
+use crate::ir::{HostWork, Workload};
 
-use crate::{DeviceReport, Result, Route};
+use crate::{Result, Route};
 
 /// A kind of memory, and a stream of work on it.
 pub(crate) enum Backend {
@@ -58,6 +57,17 @@ pub(crate) struct PlanOptions<'a> {
     pub(crate) progress: Option<&'a (dyn Fn(f64) + Sync)>,
 }
 
+impl PlanOptions<'_> {
+    /// Leaves the route to the back end, and reports no progress.
+    pub(crate) fn new(effort: Effort) -> Self {
+        Self {
+            effort,
+            route: Route::Auto,
+            progress: None,
+        }
+    }
+}
+
 /// A problem made ready to run on any stream of the device that planned it. It owns no scratch.
 #[derive(Clone)]
 pub(crate) enum Plan {
@@ -76,6 +86,15 @@ impl Plan {
             Self::CpuSparse(_) | Self::Host(_) => 0,
             #[cfg(feature = "cuda")]
             Self::Cuda(plan) => plan.workspace_bytes(),
+        }
+    }
+
+    /// An estimate of the host memory that it holds.
+    pub(crate) fn host_bytes(&self) -> usize {
+        match self {
+            #[cfg(feature = "cuda")]
+            Self::Cuda(plan) => plan.host_bytes(),
+            _ => size_of::<cpu::Plan>() + 1024,
         }
     }
 
@@ -256,11 +275,11 @@ impl Backend {
         plan: &Plan,
         inputs: &[Bytes<'_>],
         outputs: &mut [BytesMut<'_>],
-        scalars: &[Complex64],
+        scalars: &[Scalar],
         workspace: BytesMut<'_>,
     ) -> Result<()> {
         match (self, plan) {
-            (_, Plan::Host(work)) => work.execute(self, inputs, outputs, scalars),
+            (_, Plan::Host(work)) => host::execute(work, self, inputs, outputs, scalars),
             (Self::Cpu, Plan::Cpu(plan)) => {
                 let inputs = inputs.iter().map(Bytes::host);
                 let outputs = outputs.iter_mut().map(|output| output.reborrow().host());
@@ -313,4 +332,26 @@ impl fmt::Display for Backend {
             Self::Cuda(cuda) => f.pad(&format!("cuda:{}", cuda.stream().device().ordinal())),
         }
     }
+}
+
+/// What a [`Device`](crate::Device) runs on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceReport {
+    /// The hardware, in one line.
+    pub description: String,
+    /// The shared libraries in use.
+    pub libraries: Vec<LibraryReport>,
+}
+
+/// A shared library that a device has loaded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LibraryReport {
+    /// The product's name.
+    pub name: String,
+    /// The file that was loaded.
+    pub path: PathBuf,
+    /// The version that it reports.
+    pub version: String,
 }

@@ -4,8 +4,9 @@ use num_complex::Complex64;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::problem::{MapReduce, Node, Operand, Output, Problem, SCALARS};
-use crate::dtype::with_element;
+use crate::base::Scalar;
+use crate::base::dtype::with_element;
+use crate::ir::problem::{MapReduce, Node, Operand, Output, Problem, SCALARS};
 use crate::{BinaryOp, DType, Element, Reduction, UnaryOp};
 
 pub(super) fn encode(dtype: DType, values: &[Complex64]) -> Vec<u8> {
@@ -72,7 +73,7 @@ fn binary(op: BinaryOp, x: Complex64, y: Complex64, complex: bool) -> Complex64 
 /// A problem with small integers as its data, so that sums of products are exact.
 pub(super) struct Case<'a> {
     problem: &'a MapReduce,
-    pub(super) scalars: Vec<Complex64>,
+    scalars: Vec<Complex64>,
     /// Inputs, then outputs, gaps included.
     operands: Vec<(DType, Vec<Complex64>)>,
 }
@@ -96,6 +97,10 @@ impl<'a> Case<'a> {
             scalars,
             operands: operands.collect(),
         }
+    }
+
+    pub(super) fn host_scalars(&self) -> Vec<Scalar> {
+        self.scalars.iter().copied().map(Scalar::of).collect()
     }
 
     /// The memory of each operand before the execution.
@@ -126,8 +131,11 @@ impl<'a> Case<'a> {
                 operand.origin(&problem.extents).wrapping_add_signed(offset)
             };
             let mut values: Vec<Complex64> = Vec::new();
-            for node in &problem.nodes {
-                values.push(match *node {
+            for &(node, dtype) in &problem.nodes {
+                let complex = dtype.is_complex();
+                values.push(match node {
+                    Node::Cast(x) => Scalar::of(values[x]).cast(dtype).to(),
+                    Node::Scale(factor, x) => values[factor] * values[x],
                     Node::Input(index) => {
                         let value = operands[index].1[place(&problem.inputs[index])];
                         if problem.inputs[index].conjugate {
@@ -236,7 +244,7 @@ pub(super) fn expressions() -> Vec<(MapReduce, f64)> {
             let problem = MapReduce {
                 extents: [67][..].into(),
                 inputs: vec![vector.clone(); 2],
-                nodes: [&start, functions].concat(),
+                nodes: (start.iter().chain(functions).map(|&node| (node, compute))).collect(),
                 outputs: outputs.collect(),
                 compute,
             };
@@ -276,7 +284,7 @@ pub(super) fn expressions() -> Vec<(MapReduce, f64)> {
                 operand(DType::F32, &[0, 0]),
                 operand(DType::F32, &kept),
             ],
-            nodes,
+            nodes: nodes.into_iter().map(|node| (node, compute)).collect(),
             outputs: vec![
                 output(operand(compute, &full), 3, Reduction::Sum),
                 output(operand(compute, &full), 4, Reduction::Sum),
@@ -310,7 +318,7 @@ fn the_cpu_matches_the_reference() {
         plan.execute(
             inputs.iter().map(|bytes| &**bytes),
             outputs.iter_mut().map(|bytes| &mut **bytes),
-            &case.scalars,
+            &case.host_scalars(),
             bytemuck::cast_slice_mut(&mut aligned(&vec![0; plan.workspace_bytes()])),
         );
         case.check(operands.iter().map(|bytes| bytes.to_vec()), tolerance)

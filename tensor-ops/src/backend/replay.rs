@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use num_complex::Complex64;
-
-use super::{Backend, BytesMut};
+use super::{Backend, Bytes, BytesMut};
 use crate::Result;
-use crate::operand::Inputs;
+use crate::base::Scalar;
+
+/// Gives the bytes of a program's input, by its index.
+pub(crate) type Sources<'a> = &'a dyn Fn(usize) -> Bytes<'a>;
 
 /// All that one run of a program is given.
-pub(crate) struct Bindings<'a, 'b> {
-    pub(crate) inputs: &'a dyn Inputs,
+pub(crate) struct RunMemory<'a, 'b> {
+    pub(crate) inputs: Sources<'a>,
     pub(crate) outputs: &'a mut [BytesMut<'b>],
-    pub(crate) parameters: &'a [Complex64],
+    pub(crate) parameters: &'a [Scalar],
     pub(crate) scratch: BytesMut<'a>,
 }
 
@@ -31,7 +32,8 @@ pub(crate) trait Replayable {
     /// the parameters.
     fn frozen(&self) -> (&[usize], &[usize], bool);
 
-    fn enqueue(&self, step: usize, backend: &Backend, memory: &mut Bindings<'_, '_>) -> Result<()>;
+    fn enqueue(&self, step: usize, backend: &Backend, memory: &mut RunMemory<'_, '_>)
+    -> Result<()>;
 }
 
 /// The graphs that have been captured from one program.
@@ -65,7 +67,7 @@ impl Replays {
         &mut self,
         backend: &Backend,
         work: &dyn Replayable,
-        memory: &mut Bindings<'_, '_>,
+        memory: &mut RunMemory<'_, '_>,
     ) -> Result<bool> {
         match backend {
             Backend::Cpu => Ok(false),

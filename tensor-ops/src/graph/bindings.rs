@@ -6,9 +6,9 @@ use std::fmt;
 
 use super::Value;
 use crate::backend::BytesMut;
-use crate::layout::Layout;
-use crate::operand::{Input, Inputs};
-use crate::sparse::Pattern;
+use crate::base::layout::Layout;
+use crate::ir::pattern::Pattern;
+use crate::tensor::operand::Input;
 use crate::{AsOperand, Device, Element, Error, Result, TensorViewMut};
 
 /// A tensor for each input, variable and output of a graph, in any order.
@@ -105,16 +105,6 @@ impl<'a> Bindings<'a> {
             },
         ));
         self
-    }
-}
-
-impl Inputs for Vec<(Handle, Input<'_>)> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-
-    fn at(&self, index: usize) -> Input<'_> {
-        self[index].1.clone()
     }
 }
 

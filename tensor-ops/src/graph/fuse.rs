@@ -5,170 +5,195 @@
 
 use std::collections::HashMap;
 
-use super::expression::Expression;
-use super::operation::Body;
-use super::{Graph, Operation, OperationKind, Role, View};
-use crate::backend::problem::{Node, SCALARS};
-
-/// Larger kernels take long to compile, and run out of registers.
-const MOST_NODES: usize = 96;
-const MOST_INPUTS: usize = 8;
+use super::{Graph, Operation, Role};
+use crate::ir::problem::SCALARS;
+use crate::ir::{Buffer, Formula, Node};
+use crate::ops::map::{MOST_INPUTS, MOST_NODES};
+use crate::ops::{Arguments, Call, Op, View};
 
 /// The places in the order at which a tensor is read and written.
 #[derive(Clone, Default)]
-struct Uses {
+struct Places {
     reads: Vec<usize>,
     writes: Vec<usize>,
 }
 
 /// What a group has so far.
 #[derive(Clone, Default)]
-struct Load {
+struct Load<'g> {
     nodes: usize,
     scalars: usize,
-    inputs: Vec<View>,
+    inputs: Vec<&'g View>,
 }
 
-fn expression(operation: &Operation) -> Option<&Expression> {
-    match &operation.body {
-        Body::Expression(expression) => Some(expression),
-        Body::Program(_) => None,
-    }
+/// Operations in an order in which they can run, with what each does to each tensor.
+pub(super) struct Fusion<'g> {
+    graph: &'g Graph,
+    order: &'g [&'g Operation],
+    places: Vec<Places>,
 }
 
-/// For each place in `order`, the place of its group's root.
-pub(super) fn roots(graph: &Graph, order: &[&Operation]) -> Vec<usize> {
-    let mut uses = vec![Uses::default(); graph.tensors.len()];
-    for (place, operation) in order.iter().enumerate() {
-        operation
-            .reads
-            .iter()
-            .for_each(|view| uses[view.tensor].reads.push(place));
-        operation
-            .writes
-            .iter()
-            .for_each(|view| uses[view.tensor].writes.push(place));
+impl<'g> Fusion<'g> {
+    pub(super) fn new(graph: &'g Graph, order: &'g [&'g Operation]) -> Self {
+        let mut places = vec![Places::default(); graph.tensors.len()];
+        for (place, operation) in order.iter().enumerate() {
+            let Arguments {
+                inputs, outputs, ..
+            } = &operation.call.arguments;
+            inputs
+                .iter()
+                .for_each(|view| places[view.tensor()].reads.push(place));
+            outputs
+                .iter()
+                .for_each(|view| places[view.tensor()].writes.push(place));
+        }
+        Self {
+            graph,
+            order,
+            places,
+        }
     }
-    let mut roots: Vec<usize> = (0..order.len()).collect();
-    let mut loads = vec![Load::default(); order.len()];
-    for (place, &operation) in order.iter().enumerate().rev() {
-        let Some(own) = expression(operation) else {
-            continue;
+
+    /// The places that read the result of the element-wise operation at `place`, if they all take it
+    /// element by element into a formula, and nothing else sees it.
+    fn private_readers(&self, place: usize) -> Option<&[usize]> {
+        let Call {
+            op: Op::Map(_),
+            arguments,
+        } = &self.order[place].call
+        else {
+            return None;
         };
-        let grown = |mut load: Load| {
-            load.inputs
-                .retain(|view| view.tensor != operation.writes[0].tensor);
-            for view in &operation.reads {
-                if !load.inputs.contains(view) {
-                    load.inputs.push(view.clone());
+        let out = &arguments.outputs[0];
+        let (tensor, own) = (
+            &self.graph.tensors[out.tensor()],
+            &self.places[out.tensor()],
+        );
+        let is_fill = arguments.inputs.is_empty();
+        let takes_whole = |&reader: &usize| {
+            let Call { op, arguments } = &self.order[reader].call;
+            let mut readings = arguments
+                .inputs
+                .iter()
+                .filter(|view| view.buffer == out.buffer);
+            op.formula().is_some()
+                && readings.all(|view| view == out || is_fill && !view.layout.conjugate)
+        };
+        let private = tensor.role == Role::Temporary
+            && own.writes.len() == 1
+            && self.graph.views[tensor.whole] == *out;
+        (private && own.reads.iter().all(takes_whole)).then_some(&own.reads)
+    }
+
+    /// The f16 and bf16 tensors that pass from one formula to others. They are kept in f32, as they
+    /// are within one formula, so that fusing changes no value.
+    pub(super) fn unrounded(&self) -> impl Iterator<Item = usize> {
+        let half = |view: &&View| view.dtype != view.dtype.compute();
+        (0..self.order.len()).filter_map(move |place| {
+            let out = self.order[place]
+                .call
+                .arguments
+                .outputs
+                .first()
+                .filter(half)?;
+            self.private_readers(place).and(Some(out.tensor()))
+        })
+    }
+
+    /// For each place, the place of its group's root.
+    pub(super) fn roots(&self) -> Vec<usize> {
+        let mut roots: Vec<usize> = (0..self.order.len()).collect();
+        let mut loads = vec![Load::default(); self.order.len()];
+        for (place, operation) in self.order.iter().enumerate().rev() {
+            let Call { op, arguments } = &operation.call;
+            let Some(own) = op.formula() else {
+                continue;
+            };
+            let grown = |mut load: Load<'g>| {
+                load.inputs
+                    .retain(|view| view.buffer != arguments.outputs[0].buffer);
+                for view in &arguments.inputs {
+                    load.inputs
+                        .extend((!load.inputs.contains(&view)).then_some(view));
                 }
-            }
-            Load {
-                nodes: load.nodes + own.nodes.len(),
-                scalars: load.scalars + own.scalars.len(),
-                ..load
-            }
-        };
-        let joined = absorber(graph, order, place, &uses, &roots)
-            .map(|root| (root, grown(loads[root].clone())))
-            .filter(|(_, load)| {
+                load.nodes += own.nodes.len();
+                load.scalars += arguments.scalars.len();
+                load
+            };
+            let fits = |(_, load): &(usize, Load<'_>)| {
                 load.nodes <= MOST_NODES
                     && load.scalars <= SCALARS
                     && load.inputs.len() <= MOST_INPUTS
-            });
-        let (root, load) = joined.unwrap_or_else(|| (place, grown(Load::default())));
-        (roots[place], loads[root]) = (root, load);
-    }
-    roots
-}
-
-/// The root of the group that can compute the operation at `place` with no change of meaning.
-fn absorber(
-    graph: &Graph,
-    order: &[&Operation],
-    place: usize,
-    uses: &[Uses],
-    roots: &[usize],
-) -> Option<usize> {
-    let operation = order[place];
-    let (out, own) = (&operation.writes[0], &uses[operation.writes[0].tensor]);
-    let tensor = &graph.tensors[out.tensor];
-    let root = roots[*own.reads.first()?];
-    let (last, target) = (order[root], order[root].writes.first()?);
-
-    let private = tensor.role == Role::Temporary
-        && own.writes.len() == 1
-        && graph.views[tensor.whole] == *out;
-    let free = operation.kind == OperationKind::ElementWise
-        && !operation.declared
-        && operation.priority == last.priority;
-    let same_arithmetic = expression(operation)?.compute == expression(last)?.compute;
-    // A cast to a narrower type is there to round.
-    let rounds = operation.reads.iter().any(|view| {
-        view.dtype != out.dtype
-            && (out.dtype.size() == 2 || view.dtype.widest(out.dtype) != out.dtype)
-    });
-    if !(private && free && same_arithmetic)
-        || rounds
-        || own.reads.iter().any(|&reader| roots[reader] != root)
-    {
-        return None;
+            };
+            let joined = self
+                .absorber(place, &roots)
+                .map(|root| (root, grown(loads[root].clone())));
+            let (root, load) = joined
+                .filter(fits)
+                .unwrap_or_else(|| (place, grown(Load::default())));
+            (roots[place], loads[root]) = (root, load);
+        }
+        roots
     }
 
-    let mut readings = own
-        .reads
-        .iter()
-        .flat_map(|&reader| &order[reader].reads)
-        .filter(|view| view.tensor == out.tensor);
-    let inlined = readings.all(|view| {
-        let same_elements = view == out || (operation.reads.is_empty() && !view.layout.conjugate);
-        // Some operand must still move along every axis.
-        let moves = |axis| {
-            target.moves_along(axis) || operation.reads.iter().any(|input| input.moves_along(axis))
+    /// The root of the group that can compute the operation at `place` with no change of meaning.
+    fn absorber(&self, place: usize, roots: &[usize]) -> Option<usize> {
+        let readers = self.private_readers(place)?;
+        let (operation, root) = (self.order[place], roots[*readers.first()?]);
+        let (own, last) = (&operation.call.arguments, self.order[root]);
+        let target = &last.call.arguments.outputs[0];
+        let domain = match &last.call.op {
+            Op::Reduce(reduce) => &reduce.domain,
+            _ => target.shape(),
         };
-        same_elements
-            && (0..view.layout.shape.len()).all(|axis| !view.moves_along(axis) || moves(axis))
-    });
-    let still_there = operation.reads.iter().all(|view| {
-        let writes = &uses[view.tensor].writes;
-        match writes.get(writes.partition_point(|&write| write <= place)) {
-            Some(&next) if next == root => view == target || !view.may_overlap(target),
-            Some(&next) => next > root,
-            None => true,
-        }
-    });
-    (inlined && still_there).then_some(root)
+        // A result that is broadcast would be computed many times.
+        let once = own.inputs.is_empty() || own.outputs[0].shape() == domain;
+        let still_there = own.inputs.iter().all(|view| {
+            let writes = &self.places[view.tensor()].writes;
+            match writes.get(writes.partition_point(|&write| write <= place)) {
+                Some(&next) if next == root => view == target || !view.may_overlap(target),
+                next => next.is_none_or(|&next| next > root),
+            }
+        });
+        let free = !operation.declared && operation.priority == last.priority;
+        let together = readers.iter().all(|&reader| roots[reader] == root);
+        (once && still_there && free && together).then_some(root)
+    }
 }
 
-/// One expression for the members of a group, of which the root is the last, and what it reads.
-pub(super) fn merge(members: &[&Operation]) -> Option<(Expression, Vec<View>)> {
-    let mut merged = Expression {
-        nodes: Vec::new(),
-        scalars: Vec::new(),
-        ..*expression(members.last()?)?
+/// One call for the members of a group, of which the root is the last.
+pub(super) fn merge(members: &[&Operation]) -> Call {
+    let mut merged = members[members.len() - 1].call.clone();
+    let Some(formula) = merged.op.formula_mut().filter(|_| members.len() > 1) else {
+        return merged;
     };
-    let (mut reads, mut results) = (Vec::new(), HashMap::new());
-    for member in members {
-        let own = expression(member)?;
-        let mut at: Vec<usize> = Vec::new();
-        for &node in &own.nodes {
-            at.push(match node {
-                Node::Input(index) => match results.get(&member.reads[index].tensor) {
-                    Some(&result) => result,
-                    None => {
-                        reads.push(member.reads[index].clone());
-                        merged.push(Node::Input(reads.len() - 1))
-                    }
-                },
-                Node::Scalar(index) => merged.scalar(own.scalars[index]),
-                Node::Unary(function, x) => merged.push(Node::Unary(function, at[x])),
-                Node::Binary(function, x, y) => merged.binary(function, at[x], at[y]),
-                Node::Select(x, y, z) => merged.push(Node::Select(at[x], at[y], at[z])),
-                Node::Constant(_) | Node::Previous(_) => merged.push(node),
-            });
+    let Arguments {
+        inputs, scalars, ..
+    } = &mut merged.arguments;
+    (*formula, *inputs, *scalars) = Default::default();
+    let mut results: HashMap<Buffer, usize> = HashMap::new();
+    for Call { op, arguments } in members.iter().map(|member| &member.call) {
+        let leaf = |formula: &mut Formula, node, dtype| match node {
+            Node::Input(index) => {
+                let view = &arguments.inputs[index];
+                results.get(&view.buffer).copied().unwrap_or_else(|| {
+                    let known = inputs.iter().position(|known| known == view);
+                    let index = known.unwrap_or(inputs.len());
+                    inputs.extend(known.is_none().then(|| view.clone()));
+                    formula.push(Node::Input(index), dtype)
+                })
+            }
+            Node::Scalar(index) => {
+                scalars.push(arguments.scalars[index]);
+                formula.push(Node::Scalar(scalars.len() - 1), dtype)
+            }
+            _ => formula.push(node, dtype),
+        };
+        let value = formula.append(op.formula().expect("only formulas are grouped"), leaf);
+        if value != formula.last() {
+            formula.push(formula.nodes[value].0, formula.dtype(value));
         }
-        merged.result = at[own.result];
-        results.insert(member.writes[0].tensor, merged.result);
+        results.insert(arguments.outputs[0].buffer, value);
     }
-    Some((merged, reads))
+    merged
 }

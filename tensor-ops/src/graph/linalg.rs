@@ -1,8 +1,9 @@
 //! Decompositions, which the host computes.
 
-use super::{Graph, OperationKind, Value, View};
-use crate::backend::HostWork;
-use crate::linalg::{Decomposition, Kind, Truncation};
+use super::{Graph, OperationKind, Value};
+use crate::ir::decomposition::{Kind, Truncation};
+use crate::ops::decompose::Decompose;
+use crate::ops::{Op, View};
 use crate::{Element, Result};
 
 /// The values of a [`linalg::Qr`](crate::linalg::Qr).
@@ -64,15 +65,11 @@ impl Graph {
         truncation: Truncation,
     ) -> Result<Svd<T>> {
         let parts = self.decompose("SVD", Kind::Svd(truncation), a, rows.as_ref())?;
-        let weight = match parts[0].layout.len() {
-            0 => self.full([], 0.0)?,
-            _ => self.whole(&parts[3]),
-        };
         Ok(Svd {
             u: self.whole(&parts[0]),
             s: self.whole(&parts[1]),
             vh: self.whole(&parts[2]),
-            discarded_weight: weight,
+            discarded_weight: self.whole(&parts[3]),
         })
     }
 
@@ -92,24 +89,10 @@ impl Graph {
         a: Value<T>,
         rows: &[usize],
     ) -> Result<Vec<View>> {
-        let given = self.views(&[a])?;
-        let mut matrix = given[0].clone();
-        let problem = Decomposition::new(kind, T::DTYPE, &mut matrix.layout, rows)
-            .map_err(|reason| self.refuse(name, &given, reason))?;
-        if !matrix.layout.is_row_major() {
-            matrix = self.copied(&matrix)?;
-        }
-        let parts = problem.parts().iter().map(|&part| {
-            let (shape, dtype) = problem.describe(part, problem.largest_rank());
-            self.temporary(&shape, dtype)
+        let op = Op::Decompose(Decompose {
+            kind,
+            rows: rows.to_vec(),
         });
-        let parts: Vec<View> = parts.collect::<Result<_>>()?;
-        self.on_host(
-            (OperationKind::Decomposition, name),
-            HostWork::Decomposition(problem),
-            vec![matrix],
-            parts.clone(),
-        );
-        Ok(parts)
+        self.produce((OperationKind::Decomposition, name), op, self.views(&[a])?)
     }
 }

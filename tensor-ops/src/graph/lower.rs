@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::operation::Body;
-use super::{Graph, Operation, OperationId, Role, View, fuse};
-use crate::backend::problem::Problem;
-use crate::backend::sparse::Workload;
-use crate::program::{Buffer, Phase, Program};
-use crate::{Error, Result};
+use super::fuse::{Fusion, merge};
+use super::{Graph, Operation, OperationId, Role};
+use crate::ir::problem::Problem;
+use crate::ir::{Buffer, Program, Workload};
+use crate::{DType, Error, Result};
 
 pub(super) struct Lowered {
     pub(super) program: Program,
@@ -80,24 +79,30 @@ impl Graph {
 
     pub(super) fn lower(&self, fusion: bool) -> Result<Lowered> {
         let order = self.sorted()?;
+        let analysis = Fusion::new(self, &order);
         let roots = if fusion {
-            fuse::roots(self, &order)
+            analysis.roots()
         } else {
             (0..order.len()).collect()
         };
         let (mut program, mut sources) = (Program::default(), Vec::new());
         let (mut inputs, mut outputs) = (0.., 0..);
-        let buffers = self.tensors.iter().map(|tensor| match tensor.role {
-            Role::Input(_) => inputs.next().map(Buffer::Input),
-            Role::Output(_) => outputs.next().map(Buffer::Output),
-            Role::Temporary => {
-                program
-                    .temporaries
-                    .push(self.views[tensor.whole].bytes().end);
-                Some(Buffer::Temporary(program.temporaries.len() - 1))
-            }
-        });
-        let buffers: Vec<Buffer> = buffers.flatten().collect();
+        // Where each tensor lies, and in which type.
+        let mut homes: Vec<(Buffer, DType)> = Vec::new();
+        for (index, tensor) in self.tensors.iter().enumerate() {
+            let buffer = match tensor.role {
+                Role::Input(_) => inputs.next().map(Buffer::Input),
+                Role::Output(_) => outputs.next().map(Buffer::Output),
+                Role::Temporary => None,
+            };
+            let whole = &self.views[tensor.whole];
+            homes.push((buffer.unwrap_or(Buffer::Temporary(index)), whole.dtype));
+            program.temporaries.push(whole.bytes().end);
+        }
+        for tensor in analysis.unrounded() {
+            homes[tensor].1 = DType::F32;
+            program.temporaries[tensor] *= 2;
+        }
 
         let mut groups = vec![Vec::new(); order.len()];
         // For each operation with a declared dependency, the steps that are over when it is.
@@ -108,31 +113,31 @@ impl Graph {
             if members.is_empty() {
                 continue;
             }
-            let (part, reads) = part(operation, &members);
-            let (first_step, first_temporary) = (program.steps.len(), program.temporaries.len());
+            let (mut call, first_step) = (merge(&members), program.steps.len());
+            for view in call
+                .arguments
+                .inputs
+                .iter_mut()
+                .chain(&mut call.arguments.outputs)
+            {
+                (view.buffer, view.dtype) = homes[view.tensor()];
+            }
+            call.lower(&mut program)?;
             let earlier = operation.dependencies.iter().flat_map(|id| &ends[id.index]);
             let mut after: Vec<usize> = earlier.copied().collect();
             after.sort_unstable();
             after.dedup();
             let names: Vec<&str> = members.iter().map(|member| &*member.name).collect();
-            let several = part.steps.len() > 1;
-            program.temporaries.extend(part.temporaries);
-            for mut step in part.steps {
-                step.rename(|buffer| match buffer {
-                    Buffer::Input(index) => buffers[reads[index].tensor],
-                    Buffer::Output(index) => buffers[operation.writes[index].tensor],
-                    Buffer::Temporary(index) => Buffer::Temporary(first_temporary + index),
-                });
+            let (name, several) = (names.join(", "), program.steps.len() > first_step + 1);
+            for step in &mut program.steps[first_step..] {
                 if let Workload::Dense(Problem::Contraction(problem)) = &mut step.problem {
                     problem.precision = operation.precision;
                 }
                 step.description = match several {
-                    true => format!("{}: {}", operation.name, step.description),
-                    false => names.join(", "),
+                    true => format!("{name}: {}", step.description),
+                    false => name.clone(),
                 };
-                (step.after, step.priority, step.phase) =
-                    (after.clone(), operation.priority, Phase::Replayed);
-                program.steps.push(step);
+                (step.after, step.priority) = (after.clone(), operation.priority);
                 sources.push(members.iter().map(|member| member.id).collect());
             }
             if operation.declared {
@@ -141,26 +146,5 @@ impl Graph {
             }
         }
         Ok(Lowered { program, sources })
-    }
-}
-
-/// The program of a group, and the views behind its inputs.
-fn part(root: &Operation, members: &[&Operation]) -> (Program, Vec<View>) {
-    match (&root.body, fuse::merge(members)) {
-        (Body::Program(program), _) => (program.clone(), root.reads.clone()),
-        (Body::Expression(_), merged) => {
-            let (expression, reads) = merged.expect("only expressions are grouped");
-            let steps = expression
-                .step(&reads, &root.writes[0])
-                .into_iter()
-                .collect();
-            (
-                Program {
-                    steps,
-                    temporaries: Vec::new(),
-                },
-                reads,
-            )
-        }
     }
 }

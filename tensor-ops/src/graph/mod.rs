@@ -31,9 +31,7 @@
 mod adam;
 mod bindings;
 mod elementwise;
-mod expression;
 mod fuse;
-mod host;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod lower;
@@ -44,23 +42,20 @@ mod report;
 mod sparse;
 mod value;
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use adam::{Adam, AdamState};
 pub use bindings::Bindings;
-pub(crate) use expression::Expression;
 #[cfg(feature = "linalg")]
 pub use linalg::{Eigh, Qr, Svd};
 pub use operation::{Operation, OperationId, OperationKind};
 pub use plan::{GraphPlan, Options};
 pub use report::Launch;
 pub use value::Value;
-pub(crate) use value::View;
 use value::{Role, Stored};
 
-use crate::program::Hazards;
-use crate::sparse::Pattern;
+use crate::ir::hazards::Hazards;
+use crate::ops::View;
 use crate::{Error, Precision, Result};
 
 /// Operations and the dependencies between them. It knows no device.
@@ -73,8 +68,6 @@ pub struct Graph {
     id: u64,
     tensors: Vec<Stored>,
     views: Vec<View>,
-    /// The pattern of each view that holds the entries of a sparse value.
-    patterns: HashMap<usize, Pattern>,
     operations: Vec<Operation>,
     hazards: Hazards<usize>,
 }
@@ -93,7 +86,6 @@ impl Graph {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             tensors: Vec::new(),
             views: Vec::new(),
-            patterns: HashMap::new(),
             operations: Vec::new(),
             hazards: Hazards::default(),
         }
@@ -126,7 +118,7 @@ impl Graph {
     /// The last operation so far to write the tensor that `value` is a view of.
     pub fn producer<T>(&self, value: Value<T>) -> Result<OperationId> {
         let view = self.any_view(value)?;
-        let writer = self.tensors[view.tensor].writer;
+        let writer = self.tensors[view.tensor()].writer;
         writer.ok_or_else(|| Error::Graph(format!("no operation writes {}", self.describe(view))))
     }
 
@@ -163,7 +155,7 @@ impl Graph {
 
     /// Where a view's values come from, for errors.
     fn describe(&self, view: &View) -> String {
-        let tensor = &self.tensors[view.tensor];
+        let tensor = &self.tensors[view.tensor()];
         match (&tensor.role, tensor.writer) {
             (Role::Input(name) | Role::Output(name), _) => format!("`{name}`"),
             (Role::Temporary, Some(writer)) => {
@@ -176,7 +168,7 @@ impl Graph {
     /// Says why the next operation cannot be added.
     fn refuse(&self, name: &str, operands: &[View], reason: impl std::fmt::Display) -> Error {
         let describe =
-            |view: &View| format!("{}, of shape {:?}", self.describe(view), view.layout.shape);
+            |view: &View| format!("{}, of shape {:?}", self.describe(view), view.shape());
         let operands: Vec<String> = operands.iter().map(describe).collect();
         Error::Graph(format!(
             "operation {} ({name}) cannot take {}: {reason}",

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
-use super::expression::Expression;
-use super::{Graph, View};
-use crate::Precision;
-use crate::program::Program;
+use super::{Graph, Value};
+use crate::base::Scalar;
+use crate::ir::{Coefficient, Program};
+use crate::ops::contract::PLAIN;
+use crate::ops::{Arguments, Call, Op, View};
+use crate::{Precision, Result};
+
+/// An operation's kind and name.
+pub(super) type Title<'a> = (OperationKind, &'a str);
 
 /// Names one operation of one [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +34,7 @@ pub enum OperationKind {
     MatrixProduct,
     /// An einsum of one or more operands, or its gradient.
     Contraction,
-    /// A sum, product, maximum or minimum over some axes.
+    /// A sum, product, maximum, minimum, mean or norm over some axes.
     Reduction,
     /// A function of corresponding elements, a copy, a cast or a fill.
     ElementWise,
@@ -67,17 +72,7 @@ pub struct Operation {
     pub moved_bytes: f64,
     /// Whether a declared dependency starts or ends here.
     pub(super) declared: bool,
-    pub(super) reads: Vec<View>,
-    pub(super) writes: Vec<View>,
-    pub(super) body: Body,
-}
-
-#[derive(Debug)]
-pub(super) enum Body {
-    /// Over `reads`, into the one view of `writes`. It can be fused.
-    Expression(Expression),
-    /// Its inputs and outputs are the whole tensors of `reads` and `writes`.
-    Program(Program),
+    pub(super) call: Call,
 }
 
 /// Its number and name.
@@ -88,68 +83,115 @@ impl fmt::Display for Operation {
 }
 
 impl Graph {
-    pub(super) fn record(
+    /// Adds an operation that has one new result.
+    pub(super) fn compute<T>(
         &mut self,
-        (kind, name): (OperationKind, &str),
-        reads: Vec<View>,
-        writes: Vec<View>,
-        body: Body,
-    ) -> OperationId {
-        let graph = self.id;
-        let id = OperationId {
-            graph,
-            index: self.operations.len(),
-        };
-        let tensor = |view: &View| view.tensor;
-        let earlier = self.hazards.add(
-            id.index,
-            reads.iter().map(tensor),
-            writes.iter().map(tensor),
-        );
-        for view in &writes {
-            self.tensors[view.tensor].writer = Some(id);
-        }
+        title: Title<'_>,
+        op: Op,
+        inputs: Vec<View>,
+    ) -> Result<Value<T>> {
+        let results = self.produce(title, op, inputs)?;
+        Ok(self.whole(&results[0]))
+    }
 
-        let (lowered, mut output_shapes): (_, Vec<Vec<usize>>);
-        output_shapes = writes
-            .iter()
-            .map(|view| view.layout.shape.to_vec())
-            .collect();
-        let steps = match &body {
-            Body::Program(program) => &program.steps[..],
-            Body::Expression(expression) => {
-                if kind == OperationKind::Reduction {
-                    output_shapes[0] = self.views[self.tensors[writes[0].tensor].whole]
-                        .layout
-                        .shape
-                        .to_vec();
-                }
-                lowered = expression.step(&reads, &writes[0]);
-                lowered.as_slice()
-            }
+    /// Adds an operation whose results are new tensors.
+    pub(super) fn produce(
+        &mut self,
+        title: Title<'_>,
+        op: Op,
+        inputs: Vec<View>,
+    ) -> Result<Vec<View>> {
+        let scalars = match op {
+            Op::Contract(_) => PLAIN.map(Coefficient::Constant).into(),
+            // The one parameter of a graph's program is the number of earlier runs.
+            Op::Generate(_) => vec![Coefficient::parameter(0)],
+            _ => Vec::new(),
         };
+        let id = self.record(
+            title,
+            op,
+            Arguments {
+                inputs,
+                outputs: Vec::new(),
+                scalars,
+            },
+        )?;
+        Ok(self.operations[id.index].call.arguments.outputs.clone())
+    }
+
+    /// Adds an operation that writes existing tensors.
+    pub(super) fn update(
+        &mut self,
+        title: Title<'_>,
+        op: Op,
+        inputs: Vec<View>,
+        outputs: Vec<View>,
+        scalars: &[Scalar],
+    ) -> Result<OperationId> {
+        let scalars = scalars.iter().copied().map(Coefficient::Constant).collect();
+        self.record(
+            title,
+            op,
+            Arguments {
+                inputs,
+                outputs,
+                scalars,
+            },
+        )
+    }
+
+    fn record(
+        &mut self,
+        (kind, name): Title<'_>,
+        op: Op,
+        arguments: Arguments,
+    ) -> Result<OperationId> {
+        let mut call = Call { op, arguments };
+        let results =
+            (call.infer()).map_err(|reason| self.refuse(name, &call.arguments.inputs, reason))?;
+        for result in results.into_iter().skip(call.arguments.outputs.len()) {
+            let buffer = self.temporary(&result.layout.shape, result.dtype)?.buffer;
+            let whole = self.views.len() - 1;
+            self.views[whole].pattern.clone_from(&result.pattern);
+            call.arguments.outputs.push(View { buffer, ..result });
+        }
+        // These steps only give the estimates. Planning lowers the call again, with its neighbours.
+        let mut alone = Program::default();
+        call.lower(&mut alone)?;
+
+        let (graph, index) = (self.id, self.operations.len());
+        let Arguments {
+            inputs, outputs, ..
+        } = &call.arguments;
+        let earlier = (self.hazards).add(
+            index,
+            inputs.iter().map(View::tensor),
+            outputs.iter().map(View::tensor),
+        );
+        let id = OperationId { graph, index };
+        for view in outputs {
+            self.tensors[view.tensor()].writer = Some(id);
+        }
+        let problems = || alone.steps.iter().map(|step| &step.problem);
         self.operations.push(Operation {
             id,
             kind,
             name: name.to_owned(),
-            output_shapes,
-            precision: Precision::Full,
+            output_shapes: outputs.iter().map(|view| view.shape().to_vec()).collect(),
+            precision: match &call.op {
+                Op::Contract(op) => op.einsum.settings.precision,
+                _ => Precision::Full,
+            },
             priority: 0,
             dependencies: earlier
                 .into_iter()
                 .map(|index| OperationId { graph, index })
                 .collect(),
-            flops: steps
-                .iter()
-                .fold(0.0, |sum, step| sum + step.problem.flops()),
-            moved_bytes: steps
-                .iter()
-                .fold(0.0, |sum, step| sum + step.problem.bytes()),
+            flops: problems().fold(0.0, |sum, problem| sum + problem.flops()),
+            moved_bytes: problems().fold(0.0, |sum, problem| sum + problem.bytes()),
             declared: false,
-            reads,
-            writes,
-            body,
+            call,
         });
-        id
+        Ok(id)
     }
 }

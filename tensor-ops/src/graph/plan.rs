@@ -5,8 +5,12 @@ use std::{fmt, mem};
 
 use super::bindings::{Port, emptied, pair_up};
 use super::{Bindings, Graph, Launch, Role};
-use crate::backend::{self, ALIGNMENT, BytesMut, Contents, Effort, PlanOptions, Replays, Storage};
-use crate::program::{Arrangement, Buffer, Executable, Program, STREAMS};
+use crate::backend::{
+    ALIGNMENT, BytesMut, Contents, Effort, PlanOptions, Replays, RunMemory, Storage,
+};
+use crate::base::Scalar;
+use crate::ir::{Buffer, Program};
+use crate::runtime::{Arrangement, Executable, STREAMS};
 use crate::{Device, Result, Route};
 
 /// How a [`Graph`] is planned.
@@ -91,8 +95,7 @@ impl Ready {
         } else {
             options.streams
         });
-        let executable =
-            Executable::arranged(program, device.backend(), &planning, arrangement, None)?;
+        let executable = Executable::new(program, device.backend(), &planning, arrangement, None)?;
         Ok(Self {
             scratch: device
                 .backend()
@@ -129,7 +132,7 @@ impl Graph {
                 handle: (self.id, tensor.whole),
                 name: name.clone(),
                 shape: view.layout.shape.to_vec(),
-                pattern: self.patterns.get(&tensor.whole).cloned(),
+                pattern: view.pattern.clone(),
                 alignment: ALIGNMENT,
             });
         }
@@ -189,10 +192,10 @@ impl GraphPlan {
             replays,
             scratch,
         } = &mut self.ready;
-        let mut memory = backend::Bindings {
-            inputs: &bindings.inputs,
+        let mut memory = RunMemory {
+            inputs: &|index| bindings.inputs[index].1.bytes.clone(),
             outputs: &mut outputs,
-            parameters: &[(self.runs as f64).into()],
+            parameters: &[Scalar::F64(self.runs as f64)],
             scratch: scratch.bytes_mut(),
         };
         self.runs += 1;

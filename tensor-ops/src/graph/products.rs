@@ -1,44 +1,27 @@
 //! Matrix products, einsums and their gradients.
 
-use std::slice;
+use super::{Bindings, Graph, OperationId, OperationKind, Value};
+use crate::base::Scalar;
+use crate::ops::contract::{PLAIN, Scaling};
+use crate::ops::{Op, View};
+use crate::tensor::operand::{Inputs, List};
+use crate::{Einsum, Element, OperandKind, Operands, Result, Tensor};
 
-use num_complex::Complex64;
-
-use super::operation::Body;
-use super::{Bindings, Graph, OperationId, OperationKind, Value, View};
-use crate::layout::Layout;
-use crate::{AsOperand, Einsum, Element, Result, Tensor};
-
-fn layouts(views: &[View]) -> Vec<&Layout> {
-    views.iter().map(|view| &view.layout).collect()
+/// `dense`, unless an operand is sparse.
+fn kind(dense: OperationKind, operands: &[View]) -> OperationKind {
+    match operands.iter().any(|view| view.pattern.is_some()) {
+        true => OperationKind::SparseProduct,
+        false => dense,
+    }
 }
 
 impl Graph {
     /// `a · b` as NumPy's `matmul`: leading axes are batches and broadcast, and either may be a vector.
     pub fn matmul<T: Element>(&mut self, a: Value<T>, b: Value<T>) -> Result<Value<T>> {
-        if self.any_sparse(&[a, b]) {
-            return self.sparse_matmul([a, b]);
-        }
-        let (name, inputs) = ("matrix product", self.views(&[a, b])?);
-        let (expression, inner) = match (&inputs[0].layout.shape[..], &inputs[1].layout.shape[..]) {
-            (&[j], &[k]) => ("j,j->", [j, k]),
-            (&[.., j], &[k]) => ("...ij,j->...i", [j, k]),
-            (&[j], &[.., k, _]) => ("j,...jk->...k", [j, k]),
-            (&[.., j], &[.., k, _]) => ("...ij,...jk->...ik", [j, k]),
-            _ => return Err(self.refuse(name, &inputs, "each needs at least one axis")),
-        };
-        if inner[0] != inner[1] {
-            return Err(self.refuse(
-                name,
-                &inputs,
-                format_args!("the inner extents {inner:?} differ"),
-            ));
-        }
-        self.contract(
-            (OperationKind::MatrixProduct, name),
-            &Einsum::new(expression)?,
-            inputs,
-        )
+        let (name, inputs) = ("matrix product", self.operands(&[a, b])?);
+        let einsum = Einsum::matmul(inputs[0].shape(), inputs[1].shape());
+        let einsum = einsum.map_err(|reason| self.refuse(name, &inputs, reason))?;
+        self.contract(OperationKind::MatrixProduct, name, einsum, inputs)
     }
 
     /// An einsum, with its order, objective and precision. The route and tuning are the graph's
@@ -48,13 +31,11 @@ impl Graph {
         einsum: &Einsum,
         operands: impl AsRef<[Value<T>]>,
     ) -> Result<Value<T>> {
-        if self.any_sparse(operands.as_ref()) {
-            return self.sparse_einsum(einsum, operands.as_ref());
-        }
-        let inputs = self.views(operands.as_ref())?;
+        let inputs = self.operands(operands.as_ref())?;
         self.contract(
-            (OperationKind::Contraction, &einsum.to_string()),
-            einsum,
+            OperationKind::Contraction,
+            &einsum.to_string(),
+            einsum.clone(),
             inputs,
         )
     }
@@ -68,34 +49,14 @@ impl Graph {
         beta: T::Scalar,
         out: Value<T>,
     ) -> Result<OperationId> {
-        let factors = [alpha.to_complex(), beta.to_complex()];
-        if self.any_sparse(operands.as_ref()) {
-            return self.sparse_einsum_into(einsum, operands.as_ref(), factors, out);
-        }
-        let name = einsum.to_string();
-        let (mut inputs, out) = (self.views(operands.as_ref())?, self.writable(&name, out)?);
-        let shape = einsum
-            .output_shape(&layouts(&inputs))
-            .map_err(|reason| self.refuse(&name, &inputs, reason))?;
-        if shape[..] != out.layout.shape[..] {
-            let reason = format!(
-                "its result has shape {shape:?}, but {} has {:?}",
-                self.describe(&out),
-                out.layout.shape
-            );
-            return Err(self.refuse(&name, &inputs, reason));
-        }
-        for input in inputs.iter_mut().filter(|input| input.may_overlap(&out)) {
-            *input = self.copied(input)?;
-        }
-
-        self.contract_into(
-            (OperationKind::Contraction, &name),
-            einsum,
-            inputs,
-            out,
-            factors,
-        )
+        let (name, factors) = (einsum.to_string(), [alpha, beta].map(Scalar::of));
+        let (inputs, out) = (
+            self.operands(operands.as_ref())?,
+            self.writable(&name, out)?,
+        );
+        let op = Op::contract(einsum.clone(), Scaling::new(inputs.len(), factors));
+        let title = (kind(OperationKind::Contraction, &inputs), &*name);
+        self.update(title, op, inputs, vec![out], &factors)
     }
 
     /// The gradients of `Re Σ conj(cotangent) · einsum(operands)` with respect to the operands at
@@ -111,69 +72,50 @@ impl Graph {
         cotangent: Value<T>,
         of: impl AsRef<[usize]>,
     ) -> Result<Vec<Value<T>>> {
-        if self.any_sparse(operands.as_ref()) {
-            let gradient =
-                |&of: &usize| self.sparse_gradient(einsum, operands.as_ref(), cotangent, of);
-            return of.as_ref().iter().map(gradient).collect();
-        }
         let (name, of) = (format!("gradient of {einsum}"), of.as_ref());
-        let mut inputs = self.views(&[operands.as_ref(), slice::from_ref(&cotangent)].concat())?;
+        let (mut inputs, weights) = (
+            self.operands(operands.as_ref())?,
+            self.any_view(cotangent)?.clone(),
+        );
+        if inputs.iter().any(|view| view.pattern.is_some()) {
+            let gradient = |&of: &usize| {
+                let reversed = (einsum.reversed(&inputs, of))
+                    .map_err(|reason| self.refuse(&name, &inputs, reason))?;
+                let mut others = [&inputs[..of], &inputs[of + 1..]].concat();
+                others
+                    .iter_mut()
+                    .for_each(|view| view.layout.conjugate ^= T::DTYPE.is_complex());
+                others.push(weights.clone());
+                self.contract(OperationKind::Contraction, &name, reversed, others)
+            };
+            return of.iter().map(gradient).collect();
+        }
+        inputs.push(self.view(cotangent)?.clone());
         for input in inputs.iter_mut().filter(|input| input.repeats_elements()) {
             *input = self.copied(input)?;
         }
-        let program = einsum
-            .gradient_program(T::DTYPE, &layouts(&inputs), of)
-            .map_err(|reason| self.refuse(&name, &inputs, reason))?;
-        let gradients = of
-            .iter()
-            .map(|&operand| self.temporary(&inputs[operand].layout.shape, T::DTYPE));
-        let gradients: Vec<View> = gradients.collect::<Result<_>>()?;
-        let values = gradients.iter().map(|view| self.whole(view)).collect();
-        let id = self.record(
-            (OperationKind::Contraction, &name),
-            inputs,
-            gradients,
-            Body::Program(program),
-        );
-        self.set_precision(id, einsum.allowed_precision())?;
-        Ok(values)
+        let op = Op::contract_gradient(einsum.clone(), of);
+        let gradients = self.produce((OperationKind::Contraction, &name), op, inputs)?;
+        Ok(gradients.iter().map(|view| self.whole(view)).collect())
     }
 
-    fn contract<T: Element>(
+    /// The views of values that may be sparse.
+    fn operands<T>(&self, values: &[Value<T>]) -> Result<Vec<View>> {
+        values
+            .iter()
+            .map(|&value| self.any_view(value).cloned())
+            .collect()
+    }
+
+    fn contract<T>(
         &mut self,
-        title: (OperationKind, &str),
-        einsum: &Einsum,
+        dense: OperationKind,
+        name: &str,
+        einsum: Einsum,
         inputs: Vec<View>,
     ) -> Result<Value<T>> {
-        let shape = einsum
-            .output_shape(&layouts(&inputs))
-            .map_err(|reason| self.refuse(title.1, &inputs, reason))?;
-        let out = self.temporary(&shape, T::DTYPE)?;
-        let value = self.whole(&out);
-        self.contract_into(
-            title,
-            einsum,
-            inputs,
-            out,
-            [Complex64::ONE, Complex64::ZERO],
-        )?;
-        Ok(value)
-    }
-
-    fn contract_into(
-        &mut self,
-        title: (OperationKind, &str),
-        einsum: &Einsum,
-        inputs: Vec<View>,
-        out: View,
-        factors: [Complex64; 2],
-    ) -> Result<OperationId> {
-        let program = einsum
-            .program(out.dtype, &layouts(&inputs), &out.layout, factors)
-            .map_err(|reason| self.refuse(title.1, &inputs, reason))?;
-        let id = self.record(title, inputs, vec![out], Body::Program(program));
-        self.set_precision(id, einsum.allowed_precision())?;
-        Ok(id)
+        let op = Op::contract(einsum, Scaling::new(inputs.len(), PLAIN));
+        self.compute((kind(dense, &inputs), name), op, inputs)
     }
 }
 
@@ -190,36 +132,29 @@ impl Einsum {
     /// assert_eq!(gradients[0].to_vec()?, [3.0, 4.0]);
     /// # Ok::<(), tensor_ops::Error>(())
     /// ```
-    pub fn gradient<T: Element, O: AsOperand<Element = T>>(
+    pub fn gradient<T: Element, O: OperandKind<Element = T>>(
         &self,
-        operands: impl AsRef<[O]>,
+        operands: impl Operands<O>,
         cotangent: &Tensor<T>,
         of: impl AsRef<[usize]>,
     ) -> Result<Vec<Tensor<T>>> {
-        let (mut graph, operands) = (Graph::new(), operands.as_ref());
-        let values = operands.iter().zip(0..).map(|(operand, index)| {
-            let input = operand.as_operand().input;
+        let (mut graph, operands): (_, &dyn Inputs) = (Graph::new(), &List::of(&operands));
+        let (mut bindings, mut values) = (Bindings::new(), Vec::new());
+        for (index, input) in operands.iter().enumerate() {
             let value = graph.input(&format!("operand {index}"), &input.layout.shape)?;
-            graph
-                .patterns
-                .extend(input.pattern().map(|own| (value.view, own.clone())));
-            Ok(value)
-        });
-        let (values, mut results) = (values.collect::<Result<Vec<_>>>()?, Vec::new());
+            graph.views[value.view].pattern = input.pattern().cloned();
+            bindings.inputs.push(((value.graph, value.view), input));
+            values.push(value);
+        }
         let weights = graph.input("the cotangent", cotangent.shape())?;
-        let mut outputs = Vec::new();
+        let (mut outputs, mut results) = (Vec::new(), Vec::new());
         for gradient in graph.einsum_gradient(self, &values, weights, of)? {
             outputs.push(graph.output("a gradient", gradient)?);
             results.push(Tensor::zeros(cotangent.device(), graph.shape(gradient)?)?);
         }
-        let pairs = values.into_iter().zip(operands);
-        let bindings = pairs.fold(Bindings::new(), |bindings, (value, operand)| {
-            bindings.input(value, operand)
-        });
-        let pairs = outputs.into_iter().zip(&mut results);
-        let bindings = pairs.fold(bindings, |bindings, (value, tensor)| {
-            bindings.output(value, tensor)
-        });
+        for (value, tensor) in outputs.into_iter().zip(&mut results) {
+            bindings = bindings.output(value, tensor);
+        }
         graph
             .plan(cotangent.device())?
             .run(bindings.input(weights, cotangent))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Graph, GraphPlan, OperationId};
-use crate::program::Executable;
+use crate::runtime::Executable;
 
 /// One step of a [`GraphPlan`].
 #[derive(Clone, Debug, PartialEq)]

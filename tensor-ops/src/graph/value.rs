@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Range, RangeBounds};
+use std::ops::RangeBounds;
 
 use super::{Graph, OperationId};
-use crate::layout::{Layout, reach};
+use crate::base::layout::Layout;
+use crate::ir::Buffer;
+use crate::ops::View;
 use crate::{DType, Element, Error, Result};
 
 /// A tensor of a [`Graph`], or a view of one. An operation reads what the operations added before
@@ -47,37 +49,11 @@ pub(super) struct Stored {
     pub(super) writer: Option<OperationId>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct View {
-    pub(crate) tensor: usize,
-    pub(crate) dtype: DType,
-    /// Its offset counts from the start of the tensor.
-    pub(crate) layout: Layout,
-}
-
 impl View {
-    /// From the lowest element to the highest.
-    pub(super) fn bytes(&self) -> Range<usize> {
-        if self.layout.len() == 0 {
-            return 0..0;
-        }
-        let elements = reach(self.layout.offset, self.layout.axes());
-        elements.start * self.dtype.size()..elements.end * self.dtype.size()
-    }
-
-    pub(super) fn may_overlap(&self, other: &Self) -> bool {
-        let (own, theirs) = (self.bytes(), other.bytes());
-        self.tensor == other.tensor && own.start < theirs.end && theirs.start < own.end
-    }
-
-    pub(super) fn moves_along(&self, axis: usize) -> bool {
-        self.layout.shape[axis] > 1 && self.layout.strides[axis] != 0
-    }
-
-    pub(super) fn repeats_elements(&self) -> bool {
-        self.layout
-            .axes()
-            .any(|(extent, stride)| extent > 1 && stride == 0)
+    /// The index of a graph's tensor. Until the graph is planned, each counts as a temporary.
+    pub(super) fn tensor(&self) -> usize {
+        let (Buffer::Input(index) | Buffer::Output(index) | Buffer::Temporary(index)) = self.buffer;
+        index
     }
 }
 
@@ -107,21 +83,17 @@ impl Graph {
     /// An operation's whole result is computed straight into that tensor. Anything else is copied.
     pub fn output<T: Element>(&mut self, name: &str, value: Value<T>) -> Result<Value<T>> {
         let mut view = self.view(value)?.clone();
-        let tensor = &self.tensors[view.tensor];
+        let tensor = &self.tensors[view.tensor()];
         if tensor.role != Role::Temporary || tensor.whole != value.view {
             view = self.copied(&view)?;
         }
-        self.tensors[view.tensor].role = Role::Output(name.to_owned());
+        self.tensors[view.tensor()].role = Role::Output(name.to_owned());
         Ok(self.whole(&view))
     }
 
     /// The extent of each of a value's axes.
     pub fn shape<T>(&self, value: Value<T>) -> Result<&[usize]> {
-        let dense = &self.any_view(value)?.layout.shape;
-        Ok(self
-            .patterns
-            .get(&value.view)
-            .map_or(dense, |pattern| pattern.axes()))
+        self.any_view(value).map(View::shape)
     }
 
     /// A view with its axes reordered, as [`TensorView::permute`](crate::TensorView::permute).
@@ -201,17 +173,22 @@ impl Graph {
                 self.describe(&view)
             ))
         })?;
+        Ok(self.value_of(view))
+    }
+
+    pub(super) fn value_of<T>(&mut self, view: View) -> Value<T> {
         self.views.push(view);
-        Ok(Value {
+        Value {
+            graph: self.id,
             view: self.views.len() - 1,
-            ..value
-        })
+            element: PhantomData,
+        }
     }
 
     /// The view of a dense value.
     pub(super) fn view<T>(&self, value: Value<T>) -> Result<&View> {
         let view = self.any_view(value)?;
-        if self.patterns.contains_key(&value.view) {
+        if view.pattern.is_some() {
             let name = self.describe(view);
             return Err(Error::Graph(format!(
                 "{name} is sparse, and only products take it; use its `values`"
@@ -243,7 +220,7 @@ impl Graph {
     /// The view of a value that the next operation may write.
     pub(super) fn writable<T>(&self, name: &str, value: Value<T>) -> Result<View> {
         let view = self.view(value)?.clone();
-        let reason = match self.tensors[view.tensor].role {
+        let reason = match self.tensors[view.tensor()].role {
             Role::Input(_) => "an input cannot be written; declare it as a variable",
             _ if view.layout.conjugate || view.repeats_elements() => {
                 "a conjugated or broadcast view cannot be written"
@@ -254,11 +231,7 @@ impl Graph {
     }
 
     pub(super) fn declare(&mut self, role: Role, shape: &[usize], dtype: DType) -> Result<View> {
-        let view = View {
-            tensor: self.tensors.len(),
-            dtype,
-            layout: Layout::row_major(shape, dtype)?,
-        };
+        let view = View::packed(Buffer::Temporary(self.tensors.len()), shape, dtype)?;
         self.tensors.push(Stored {
             role,
             whole: self.views.len(),
@@ -276,7 +249,7 @@ impl Graph {
     pub(super) fn whole<T>(&self, view: &View) -> Value<T> {
         Value {
             graph: self.id,
-            view: self.tensors[view.tensor].whole,
+            view: self.tensors[view.tensor()].whole,
             element: PhantomData,
         }
     }

@@ -30,7 +30,7 @@ pub(crate) use sparse::find_sparse_path;
 use tree::Tree;
 pub(crate) use tree::union;
 
-use crate::limits::PATH_LABELS;
+use crate::base::limits::PATH_LABELS;
 use crate::{Error, Result};
 
 /// [`Order::Auto`] is optimal for up to this many operands.

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use ordered_float::OrderedFloat;
 
 use super::{Costs, Network, Objective, Order, Path, Progress, union};
-use crate::limits::SPARSE_OPERANDS;
+use crate::base::limits::SPARSE_OPERANDS;
 use crate::{Error, Result};
 
 /// Every order is weighed for up to this many operands.

@@ -4,12 +4,13 @@ use std::fmt;
 use std::time::Duration;
 
 use super::gmres::Gmres;
-use super::kernel::{Kernel, Slot, Value};
+use super::kernel::{Slot, StatePass};
 use super::machine::{Machine, Operators, Routine, Script};
 use super::operator::Action;
 use super::recurrence::{self, Recurrence};
 use super::{Operator, Outcome, Progress};
-use crate::options::named_variants;
+use crate::base::options::named_variants;
+use crate::ops::fused::Symbol;
 use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, UnaryOp, einsum};
 
 /// A Krylov method.
@@ -96,7 +97,7 @@ pub(super) enum Preconditioner {
 
 impl Preconditioner {
     /// The preconditioned value of a vector's element, unless that takes a step of its own.
-    pub(super) fn inline<'k>(self, kernel: &'k Kernel, value: Value<'k>) -> Option<Value<'k>> {
+    pub(super) fn inline<'k>(self, kernel: &'k StatePass, value: Symbol<'k>) -> Option<Symbol<'k>> {
         match self {
             Self::None => Some(value),
             Self::Jacobi => Some(kernel.get(INVERSE) * value),

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use num_complex::Complex64;
 
-use super::kernel::{Geometry, Kernel, Slot};
+use super::kernel::{Geometry, Slot, StatePass};
 use super::operator::{Action, Operator};
-use crate::backend::{ALIGNMENT, Bindings, Contents, Effort, PlanOptions, Replays, Storage};
-use crate::einsum::alignment_class;
-use crate::layout::Layout;
-use crate::program::{Buffer, Executable, Phase, Program};
-use crate::{
-    AsOperand, Device, Einsum, Element, Error, Operand, Result, Route, Tensor, TensorView,
-    TensorViewMut,
-};
+use crate::backend::{Contents, Effort, PlanOptions, Replays, RunMemory, Storage};
+use crate::base::layout::Layout;
+use crate::ir::{Buffer, Coefficient, Program};
+use crate::ops::contract::{PLAIN, Scaling};
+use crate::ops::fused::Pass;
+use crate::ops::{Arguments, Call, Op, View};
+use crate::runtime::{Arrangement, Executable};
+use crate::{Device, Einsum, Element, Error, Operand, Result, Tensor, TensorView, TensorViewMut};
 
 /// The work between two looks from the host should take as long as this many launches.
 const LAUNCHES_PER_LOOK: f64 = 1000.0;
@@ -31,7 +31,7 @@ pub(super) struct Script {
 }
 
 enum Line {
-    Step(Box<crate::program::Step>),
+    Step(Box<Call>),
     Apply(Application),
 }
 
@@ -40,11 +40,11 @@ enum Line {
 struct Application(usize, Slot, Slot);
 
 impl Script {
-    pub(super) fn fuse(&mut self, description: &str, write: impl FnOnce(&Kernel)) {
-        let kernel = Kernel::default();
-        write(&kernel);
-        let step = kernel.finish(self.geometry, description);
-        self.lines.push(Line::Step(Box::new(step)));
+    pub(super) fn fuse(&mut self, description: &'static str, write: impl FnOnce(&StatePass)) {
+        let pass = StatePass(Pass::default(), self.geometry);
+        write(&pass);
+        self.lines
+            .push(Line::Step(Box::new(pass.0.finish(description))));
     }
 
     pub(super) fn apply(&mut self, operator: usize, from: Slot, to: Slot) {
@@ -73,9 +73,9 @@ pub(super) struct Machine<T> {
     vectors: Storage,
     scalars: Tensor<T>,
     scratch: (Storage, usize),
-    /// For each operator but a function, its program from input 0 to output 0. Its other inputs
-    /// follow those of the operators before it.
-    programs: Vec<Option<Program>>,
+    /// For each operator but a function, its einsum and the position of the vector in that. Its other
+    /// operands are inputs of the program, after those of the operators before it.
+    einsums: Vec<Option<(Call, usize)>>,
 }
 
 /// The operands of every operator, in order.
@@ -111,19 +111,19 @@ impl<T: Element> Machine<T> {
             vectors: device.backend().allocate(bytes, Contents::Zeros)?,
             scalars: Tensor::zeros(device, [scalars])?,
             scratch: (device.backend().allocate(0, Contents::Zeros)?, 0),
-            programs: Vec::new(),
+            einsums: Vec::new(),
         };
-        let mut first = 1;
+        let mut first = 0;
         for operator in operators {
-            let program = machine.lower(operator, first)?;
-            machine.programs.push(program);
+            let einsum = machine.infer(operator, first)?;
+            machine.einsums.push(einsum);
             first += operands(std::slice::from_ref(operator)).len();
         }
         Ok(machine)
     }
 
     /// `first` is the number that the first of the operator's own operands gets.
-    fn lower(&self, operator: &Operator<'_, T>, first: usize) -> Result<Option<Program>> {
+    fn infer(&self, operator: &Operator<'_, T>, first: usize) -> Result<Option<(Call, usize)>> {
         operator.check_matrix(&self.layout.shape)?;
         let (einsum, position) = match &operator.0 {
             Action::Function(_) => return Ok(None),
@@ -132,38 +132,57 @@ impl<T: Element> Machine<T> {
                 einsum, position, ..
             } => (einsum.clone(), *position),
         };
-        let (mut operands, x) = (
-            operands(std::slice::from_ref(operator)),
-            self.view(Slot::Vector(0)),
-        );
+        let operands = operands(std::slice::from_ref(operator));
         if position > operands.len() {
             let (count, text) = (operands.len() + 1, "the operator has no operand");
             return Err(Error::Solver(format!(
                 "{text} {position}: it has {count}, counted from 0"
             )));
         }
-        operands.insert(position, x.as_operand());
-        let inputs: Vec<_> = operands.iter().map(|operand| &operand.input).collect();
-        (inputs.iter()).try_for_each(|input| self.device.check_holds(input.device))?;
-        let embedded: Vec<_> = inputs
-            .iter()
-            .map(|own| (own.layout, own.pattern()))
-            .collect();
-        let plain = [Complex64::ONE, Complex64::ZERO];
-        let (mut program, ..) = einsum.embed(T::DTYPE, &embedded, Some(&self.layout), plain)?;
-        program.limit_alignment(|buffer| match buffer {
-            Buffer::Input(index) => alignment_class(inputs[index].bytes.alignment(), T::DTYPE),
-            Buffer::Output(_) | Buffer::Temporary(_) => ALIGNMENT,
-        });
-        for access in program.steps.iter_mut().flat_map(|step| &mut step.inputs) {
-            if let Buffer::Input(index) = &mut access.buffer {
-                *index = match *index == position {
-                    true => 0,
-                    false => first + *index - usize::from(*index > position),
-                };
-            }
+        let mut inputs = Vec::new();
+        for (Operand { input, .. }, index) in operands.iter().zip(first..) {
+            self.device.check_holds(input.device)?;
+            inputs.push(input.describe(Buffer::Input(index)));
         }
-        Ok(Some(program))
+        inputs.insert(position, self.shaped(Slot::Vector(0)));
+        let op = Op::contract(einsum, Scaling::new(inputs.len(), PLAIN));
+        let (outputs, scalars) = (
+            vec![self.shaped(Slot::Vector(1))],
+            PLAIN.map(Coefficient::Constant).into(),
+        );
+        let mut call = Call {
+            op,
+            arguments: Arguments {
+                inputs,
+                outputs,
+                scalars,
+            },
+        };
+        call.infer().map(|_| Some((call, position)))
+    }
+
+    /// A vector of the state, in the shape that the operators take.
+    fn shaped(&self, vector: Slot) -> View {
+        let view = self.geometry.view(vector);
+        let layout = Layout {
+            offset: view.layout.offset,
+            ..self.layout.clone()
+        };
+        View { layout, ..view }
+    }
+
+    /// Adds a line's steps to `program`, or gives it back if it applies a function.
+    fn lower(&self, line: &Line, program: &mut Program) -> Result<Option<Application>> {
+        let application @ Application(operator, from, to) = match line {
+            Line::Step(call) => return call.lower(program).map(|()| None),
+            Line::Apply(application) => *application,
+        };
+        let Some((mut call, position)) = self.einsums[operator].clone() else {
+            return Ok(Some(application));
+        };
+        [call.arguments.inputs[position], call.arguments.outputs[0]] =
+            [from, to].map(|vector| self.shaped(vector));
+        call.lower(program).map(|()| None)
     }
 
     /// Whether it was made for vectors like this one.
@@ -184,21 +203,19 @@ impl<T: Element> Machine<T> {
 
     /// How many times a script should run between two looks from the host.
     pub(super) fn runs_per_look(&self, script: &Script) -> usize {
-        let (backend, mut seconds) = (self.device.backend(), 0.0);
+        let mut program = Program::default();
         for line in &script.lines {
-            let steps = match line {
-                Line::Step(step) => std::slice::from_ref(&**step),
-                Line::Apply(Application(operator, ..)) => match &self.programs[*operator] {
-                    Some(program) => &program.steps,
-                    // Its cost is unknown, and the caller may be counting the calls.
-                    None => return if self.device.is_cpu() { 1 } else { 4 },
-                },
-            };
-            seconds += steps
-                .iter()
-                .map(|step| backend.seconds(&step.problem))
-                .sum::<f64>();
+            if !matches!(self.lower(line, &mut program), Ok(None)) {
+                // A function's cost is unknown, and the caller may be counting the calls.
+                return if self.device.is_cpu() { 1 } else { 4 };
+            }
         }
+        let backend = self.device.backend();
+        let seconds: f64 = program
+            .steps
+            .iter()
+            .map(|step| backend.seconds(&step.problem))
+            .sum();
         let runs = LAUNCHES_PER_LOOK * backend.launch_seconds() / seconds;
         (runs as usize).clamp(1, MOST_PER_LOOK)
     }
@@ -206,16 +223,10 @@ impl<T: Element> Machine<T> {
     /// Plans a script, and tunes it if there is a budget for that.
     pub(super) fn compile(&mut self, script: Script, tuning: Option<Duration>) -> Result<Routine> {
         let (mut parts, mut program) = (Vec::new(), Program::default());
-        for line in script.lines {
-            match line {
-                Line::Step(step) => program.steps.push(*step),
-                Line::Apply(application) => match &self.programs[application.0] {
-                    Some(applying) => self.splice(&mut program, applying, application),
-                    None => {
-                        parts.push(self.plan(mem::take(&mut program), tuning)?);
-                        parts.push(Part::Call(application));
-                    }
-                },
+        for line in &script.lines {
+            if let Some(application) = self.lower(line, &mut program)? {
+                parts.push(self.plan(mem::take(&mut program), tuning)?);
+                parts.push(Part::Call(application));
             }
         }
         parts.push(self.plan(program, tuning)?);
@@ -223,47 +234,10 @@ impl<T: Element> Machine<T> {
         Ok(Routine { parts, has_run })
     }
 
-    /// Appends an operator's steps to a program.
-    fn splice(
-        &self,
-        program: &mut Program,
-        applying: &Program,
-        Application(_, from, to): Application,
-    ) {
-        let (steps, temporaries) = (program.steps.len(), program.temporaries.len());
-        program.temporaries.extend(&applying.temporaries);
-        for mut step in applying.steps.iter().cloned() {
-            for access in step.inputs.iter_mut().chain(&mut step.outputs) {
-                let vector = match &mut access.buffer {
-                    Buffer::Input(0) => self.geometry.access(from),
-                    Buffer::Output(_) => self.geometry.access(to),
-                    Buffer::Input(index) => {
-                        *index -= 1;
-                        continue;
-                    }
-                    Buffer::Temporary(index) => {
-                        *index += temporaries;
-                        continue;
-                    }
-                };
-                let start = vector.bytes.start;
-                access.buffer = vector.buffer;
-                access.bytes = start + access.bytes.start..start + access.bytes.end;
-            }
-            step.after.iter_mut().for_each(|earlier| *earlier += steps);
-            step.phase = Phase::Replayed;
-            program.steps.push(step);
-        }
-    }
-
     fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Part> {
-        let options = PlanOptions {
-            effort: tuning.map_or(Effort::Reused, |budget| Effort::Tuned { budget }),
-            route: Route::Auto,
-            progress: None,
-        };
-        let backend = self.device.backend();
-        let executable = Executable::compile(program, backend, &options)?;
+        let effort = tuning.map_or(Effort::Reused, |budget| Effort::Tuned { budget });
+        let (backend, options) = (self.device.backend(), PlanOptions::new(effort));
+        let executable = Executable::new(program, backend, &options, Arrangement::InOrder, None)?;
         let bytes = executable.scratch_bytes();
         if bytes > self.scratch.1 {
             self.scratch = (backend.allocate(bytes, Contents::ForOverwrite)?, bytes);
@@ -282,7 +256,7 @@ impl<T: Element> Machine<T> {
             let (executable, replays) = match part {
                 Part::Program(executable, replays) => (executable, replays),
                 &mut Part::Call(Application(operator, from, to)) => {
-                    let [from, to] = [from, to].map(|slot| self.geometry.access(slot).bytes);
+                    let [from, to] = [from, to].map(|slot| self.geometry.view(slot).bytes());
                     let middle = from.start.max(to.start);
                     let (low, high) = self.vectors.bytes_mut().split_at_mut(middle);
                     let (x, y) = match from.start < to.start {
@@ -297,18 +271,15 @@ impl<T: Element> Machine<T> {
                     continue;
                 }
             };
-            let outputs = &mut [self.vectors.bytes_mut(), self.scalars.storage.bytes_mut()];
-            let (inputs, scratch) = (&&inputs[..], self.scratch.0.bytes_mut());
-            if routine.has_run {
-                let mut memory = Bindings {
-                    inputs,
-                    outputs,
-                    parameters: &[],
-                    scratch,
-                };
-                executable.replay(backend, &mut memory, replays, false)?;
-            } else {
-                executable.run(backend, inputs, outputs, &[], scratch)?;
+            let mut memory = RunMemory {
+                inputs: &|index| inputs[index].input.bytes.clone(),
+                outputs: &mut [self.vectors.bytes_mut(), self.scalars.storage.bytes_mut()],
+                parameters: &[],
+                scratch: self.scratch.0.bytes_mut(),
+            };
+            match routine.has_run {
+                true => executable.replay(backend, &mut memory, replays, false)?,
+                false => executable.run(backend, &mut memory, false, None)?,
             }
         }
         routine.has_run = true;
@@ -319,7 +290,7 @@ impl<T: Element> Machine<T> {
         let bytes = self
             .vectors
             .bytes()
-            .slice(self.geometry.access(vector).bytes);
+            .slice(self.geometry.view(vector).bytes());
         TensorView::new(&self.device, bytes, Cow::Borrowed(&self.layout))
     }
 
@@ -331,9 +302,9 @@ impl<T: Element> Machine<T> {
         let bytes = self
             .vectors
             .bytes_mut()
-            .slice(self.geometry.access(vector).bytes);
+            .slice(self.geometry.view(vector).bytes());
         let to = TensorViewMut::new(&self.device, bytes, Cow::Borrowed(&self.layout));
-        Einsum::new("...")?.run_into([from], to)
+        { to }.assign(from)
     }
 
     /// Waits for the device, and gives every scalar.
@@ -358,8 +329,8 @@ impl<T: Element> Machine<T> {
         let values: Vec<T> = values.collect();
         let bytes = self
             .geometry
-            .access(Slot::Scalars(first, values.len()))
-            .bytes;
+            .view(Slot::Scalars(first, values.len()))
+            .bytes();
         let to = self.scalars.storage.bytes_mut().slice(bytes);
         self.device
             .backend()

@@ -16,7 +16,7 @@ pub use lanczos::{Eigenpair, Lanczos};
 pub use linear::{Method, Solution, Solver};
 pub use operator::Operator;
 
-use crate::options::named_variants;
+use crate::base::options::named_variants;
 use crate::{DType, Error, Result};
 
 /// Why an iterative method stopped.

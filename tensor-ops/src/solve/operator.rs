@@ -50,7 +50,7 @@ impl<'a, T: Element> Operator<'a, T> {
     ) -> Self {
         let (einsum, others) = (einsum.as_ref().clone(), Vec::from_iter(others));
         // The solver reports a position that does not exist.
-        if einsum.has_memory_limit() && position <= others.len() {
+        if einsum.settings.memory_limit.is_some() && position <= others.len() {
             return Self::from_fn(move |x, y| {
                 let (before, after) = others.split_at(position);
                 einsum.run_into([before, &[x.as_operand()], after].concat(), y)
@@ -75,7 +75,7 @@ impl<'a, T: Element> Operator<'a, T> {
     /// The time for which its einsum asks to be tuned.
     pub(super) fn tuning(&self) -> Option<Duration> {
         match &self.0 {
-            Action::Einsum { einsum, .. } => einsum.tuning(),
+            Action::Einsum { einsum, .. } => einsum.settings.tuning,
             Action::Matrix(_) | Action::Function(_) => None,
         }
     }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::Outcome;
 use super::kernel::Slot::{Scalar, Vector};
-use super::kernel::{Kernel, Slot, Value};
+use super::kernel::{Slot, StatePass};
 use super::linear::{self, Leg, Method, Preconditioner, R, SCALARS, VECTORS, X};
 use super::machine::{Machine, Operators, Routine, Script};
+use crate::ops::fused::Symbol;
 use crate::{BinaryOp, Element, Result};
 
 /// The search direction, and the operator's image of it.
@@ -46,7 +47,7 @@ pub(super) fn state(method: Method, preconditioner: Preconditioner) -> [usize; 2
 }
 
 /// Whether this iteration may change the state, and its step along `P`.
-fn step(k: &Kernel) -> (Value<'_>, Value<'_>) {
+fn step(k: &StatePass) -> (Symbol<'_>, Symbol<'_>) {
     let (alpha, running) = (k.get(RHO) / k.get(SIGMA), k.get(Scalar(STATUS)).is_zero());
     let usable = k.get(SIGMA).is_finite() * alpha.is_finite();
     (running * usable, alpha)

@@ -6,7 +6,7 @@ use memmap2::MmapMut;
 
 use crate::Result;
 use crate::backend::ALIGNMENT;
-use crate::host_memory::{Claim, host_exhausted, host_zeros};
+use crate::base::host_memory::{Claim, host_exhausted, host_zeros};
 
 /// From this size on, faulting in small pages takes longer than most work on the buffer.
 const SMALLEST_MAPPING: usize = 4 << 20;

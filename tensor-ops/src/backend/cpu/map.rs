@@ -2,15 +2,19 @@
 
 use std::cmp::Reverse;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::{bf16, f16};
 use smallvec::SmallVec;
 
+use super::evaluate::{apply, combine, scale, select};
 use super::functions::{binary, specialized, unary};
 use super::reduce;
 use super::schedule::{Schedule, TileKernel, threads_for};
 use super::tiling::{Tile, Tiling, fastest_first, volume};
 use super::{Compute, Execution};
-use crate::backend::problem::{Contraction, MapReduce, Node, Operand, Output};
-use crate::{BinaryOp, Reduction, UnaryOp};
+use crate::base::{Scalar, convert};
+use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output};
+use crate::{BinaryOp, DType, UnaryOp};
 
 /// The size of one node's values, so that a few nodes fit the first-level cache.
 const TILE_BYTES: usize = 16 << 10;
@@ -20,7 +24,9 @@ const GRAIN: usize = 1 << 16;
 
 pub(super) struct Map {
     pub(super) schedule: Schedule,
-    nodes: Vec<Node>,
+    nodes: Vec<(Node, DType)>,
+    /// The room for one node's values over a tile, in 16-byte words.
+    node_words: usize,
     outputs: Vec<Output>,
     /// The index of a scalar that multiplies finished sums and stored values.
     alpha: Option<usize>,
@@ -34,33 +40,12 @@ pub(super) struct Map {
     kept_len: usize,
 }
 
-fn is_summed(output: &Output) -> bool {
-    output.operand.strides.contains(&0)
-}
-
 impl Map {
     /// For contractions that reuse too little to gain from a matrix product.
     pub(super) fn for_contraction(problem: &Contraction) -> Self {
-        let output = Output {
-            operand: problem.out.clone(),
-            value: 2,
-            beta: problem.accumulate.then_some(1),
-            reduction: Reduction::Sum,
-        };
-        let map = Self::new(&MapReduce {
-            extents: problem.extents.clone(),
-            inputs: vec![problem.a.clone(), problem.b.clone()],
-            nodes: vec![
-                Node::Input(0),
-                Node::Input(1),
-                Node::Binary(BinaryOp::Multiply, 0, 1),
-            ],
-            outputs: vec![output],
-            compute: problem.out.dtype.compute(),
-        });
         Self {
             alpha: Some(0),
-            ..map
+            ..Self::new(&problem.as_formula(false))
         }
     }
 
@@ -73,7 +58,9 @@ impl Map {
         modes.extend((0..extents.len()).filter(|&mode| operands[0].strides[mode] == 0));
 
         // Operands that are too small to leave the cache have no say in the tiles' shape.
-        let budget = TILE_BYTES / problem.compute.size() / problem.nodes.len().div_ceil(6).min(4);
+        let sizes = problem.nodes.iter().map(|node| node.1.compute().size());
+        let widest = sizes.fold(problem.compute.size(), usize::max);
+        let budget = TILE_BYTES / widest / problem.nodes.len().div_ceil(6).min(4);
         operands.retain(|operand| operand.span(extents) > budget);
         let mut tiling = Tiling::with_runs(extents, &operands, 1);
         for run in [2, 4, 8, 16, 32, 64] {
@@ -84,7 +71,7 @@ impl Map {
         }
         tiling.grow(&modes, budget);
 
-        let summing = problem.outputs.iter().find(|output| is_summed(output));
+        let summing = problem.outputs.iter().find(|output| output.reduces());
         let sums = |mode: &usize| summing.is_some_and(|output| output.operand.strides[*mode] == 0);
         let (summed, kept): (Vec<usize>, Vec<usize>) = modes.iter().copied().partition(sums);
         let (tile_len, kept_len) = (tiling.volume(&modes), tiling.volume(&kept));
@@ -99,8 +86,10 @@ impl Map {
 
         let threads = threads_for(tiling.points(), GRAIN);
         let sums_len = summing.map_or(0, |_| problem.outputs.len() * kept_len);
-        // One buffer for each node, and a spare one.
-        let buffers_len = (problem.nodes.len() + 1) * tile_len;
+        // A spare buffer, then one for each node, with a word to align those by.
+        let node_words = (tile_len * widest).div_ceil(16);
+        let buffers_len =
+            tile_len + (problem.nodes.len() * node_words + 1) * 16 / problem.compute.size();
         Self {
             schedule: Schedule::new(
                 tiling,
@@ -111,6 +100,7 @@ impl Map {
             ),
             nodes: problem.nodes.clone(),
             outputs: problem.outputs.clone(),
+            node_words,
             alpha: None,
             order,
             kept,
@@ -136,25 +126,68 @@ struct Running<'a> {
     execution: &'a Execution<'a>,
 }
 
-/// A node over one tile.
-#[derive(Clone, Copy)]
-enum Value<'a, C> {
-    Uniform(C),
-    Each(&'a [C]),
-}
-
 impl Running<'_> {
-    fn scalar<C: Compute>(&self, index: usize) -> C {
-        C::from_complex(self.execution.scalars[index])
+    /// Alpha and beta.
+    fn factors<C: Compute>(&self, output: &Output) -> [Option<C>; 2] {
+        let scalars = self.execution.scalars;
+        let alpha = self.map.alpha.filter(|&index| !scalars[index].equals(1.0));
+        [alpha, output.beta].map(|index| index.map(|index| scalars[index].to()))
     }
 
-    /// Alpha and beta. Multiplying by a complex 1 would turn infinities into NaN.
-    fn factors<C: Compute>(&self, output: &Output) -> [Option<C>; 2] {
-        let alpha = self
-            .map
-            .alpha
-            .filter(|&index| self.execution.scalars[index] != 1.0.into());
-        [alpha, output.beta].map(|index| index.map(|index| self.scalar(index)))
+    /// Writes a node's values over a tile to `buffer`, unless they lie in memory already.
+    fn evaluate<'b, C: Compute>(
+        &'b self,
+        (node, dtype): (Node, DType),
+        tile: &Tile,
+        earlier: &[&'b [u8]],
+        buffer: &'b mut [C],
+    ) -> &'b [C] {
+        let (order, of) = (&self.map.order, |index: usize| {
+            cast_slice::<u8, C>(earlier[index])
+        });
+        let Execution {
+            inputs,
+            outputs,
+            scalars,
+        } = self.execution;
+        match node {
+            Node::Input(index) => {
+                let moves = inputs[index]
+                    .operand
+                    .strides
+                    .iter()
+                    .any(|&stride| stride != 0);
+                inputs[index].load(tile, if moves { order } else { &[] }, buffer)
+            }
+            Node::Scalar(index) => apply(&[scalars[index]], buffer, Scalar::to),
+            Node::Constant(bits) => apply(&[f64::from_bits(bits)], buffer, convert),
+            Node::Previous(index) => {
+                // SAFETY: this output does not reduce, so it has a different element at every
+                // point, and no other thread has this tile.
+                unsafe { outputs[index].copy_out(tile, order, buffer) };
+                buffer
+            }
+            Node::Cast(x) => with_compute!(self.map.nodes[x].1, From => {
+                let values = cast_slice::<u8, From>(earlier[x]);
+                match dtype {
+                    DType::F16 => apply(values, buffer, |x| convert::<f16, C>(convert(x))),
+                    DType::Bf16 => apply(values, buffer, |x| convert::<bf16, C>(convert(x))),
+                    _ => apply(values, buffer, convert),
+                }
+            }),
+            Node::Unary(op, x) => specialized!(
+                op,
+                UnaryOp[Negate, Conjugate, Abs, AbsSquared, Sqrt, Relu],
+                op => apply(of(x), buffer, |x| unary(op, x))
+            ),
+            Node::Binary(op, x, y) => specialized!(
+                op,
+                BinaryOp[Add, Subtract, Multiply, Divide, Max, Min],
+                op => combine(of(x), of(y), buffer, |x, y| binary(op, x, y))
+            ),
+            Node::Scale(factor, x) => combine(of(factor), of(x), buffer, scale),
+            Node::Select(condition, x, y) => select(of(condition), [of(x), of(y)], buffer),
+        }
     }
 }
 
@@ -163,54 +196,27 @@ impl<C: Compute> TileKernel<C> for Running<'_> {
         let map = self.map;
         let len = tile.volume(&map.order);
         let (spare, buffers) = buffers.split_at_mut(map.tile_len);
-        let mut values: SmallVec<[Value<'_, C>; 16]> = SmallVec::new();
-        for (node, buffer) in map.nodes.iter().zip(buffers.chunks_mut(map.tile_len)) {
-            let buffer = &mut buffer[..len];
-            values.push(match *node {
-                Node::Input(index) => match &self.execution.inputs[index] {
-                    input if input.operand.strides.iter().all(|&stride| stride == 0) => {
-                        Value::Uniform(input.load(tile, &[], buffer)[0])
-                    }
-                    input => Value::Each(input.load(tile, &map.order, buffer)),
-                },
-                Node::Scalar(index) => Value::Uniform(self.scalar(index)),
-                Node::Constant(bits) => {
-                    Value::Uniform(C::from_complex(f64::from_bits(bits).into()))
-                }
-                Node::Previous(index) => {
-                    // SAFETY: this output does not reduce, so it has a different element at every
-                    // point, and no other thread has this tile.
-                    unsafe { self.execution.outputs[index].copy_out(tile, &map.order, buffer) };
-                    Value::Each(buffer)
-                }
-                Node::Unary(op, x) => specialized!(
-                    op,
-                    UnaryOp[Negate, Conjugate, Abs, AbsSquared, Sqrt, Relu],
-                    op => apply(values[x], buffer, |x| unary(op, x))
-                ),
-                Node::Binary(op, x, y) => specialized!(
-                    op,
-                    BinaryOp[Add, Subtract, Multiply, Divide, Max, Min],
-                    op => combine(values[x], values[y], buffer, |x, y| binary(op, x, y))
-                ),
-                Node::Select(condition, x, y) => {
-                    select(values[condition], [values[x], values[y]], buffer)
-                }
-            });
+        let (_, words, _) = bytemuck::pod_align_to_mut::<C, u128>(buffers);
+        let mut values: SmallVec<[&[u8]; 16]> = SmallVec::new();
+        for (&node, buffer) in map.nodes.iter().zip(words.chunks_mut(map.node_words)) {
+            values.push(with_compute!(node.1, Held => {
+                let buffer = &mut cast_slice_mut::<u128, Held>(buffer)[..len];
+                cast_slice(self.evaluate(node, tile, &values, buffer))
+            }));
         }
 
         for (index, (output, sink)) in map.outputs.iter().zip(self.execution.outputs).enumerate() {
-            let terms = match values[output.value] {
-                Value::Each(terms) => terms,
-                Value::Uniform(term) => {
+            let terms = match cast_slice::<u8, C>(values[output.value]) {
+                &[term] => {
                     spare[..len].fill(term);
                     &spare[..len]
                 }
+                terms => terms,
             };
-            if is_summed(output) {
+            if output.reduces() {
                 let sums = &mut sums[index * map.kept_len..][..tile.volume(&map.kept)];
                 if first {
-                    sums.fill(C::from_complex(output.reduction.identity().into()));
+                    sums.fill(convert(output.reduction.identity()));
                 }
                 if map.sums_rows {
                     reduce::rows(output.reduction, sums, terms)
@@ -240,7 +246,7 @@ impl<C: Compute> TileKernel<C> for Running<'_> {
     fn store(&self, tile: &Tile, sums: &[C]) {
         let map = self.map;
         for (index, (output, sink)) in map.outputs.iter().zip(self.execution.outputs).enumerate() {
-            if is_summed(output) {
+            if output.reduces() {
                 // SAFETY: the output does not overlap itself over the kept modes, and no other
                 // thread has this tile of them.
                 unsafe {
@@ -254,60 +260,4 @@ impl<C: Compute> TileKernel<C> for Running<'_> {
             }
         }
     }
-}
-
-fn combine<'a, C: Compute>(
-    a: Value<'_, C>,
-    b: Value<'_, C>,
-    results: &'a mut [C],
-    operation: impl Fn(C, C) -> C,
-) -> Value<'a, C> {
-    let slots = results.iter_mut();
-    match (a, b) {
-        (Value::Uniform(a), Value::Uniform(b)) => return Value::Uniform(operation(a, b)),
-        (Value::Uniform(a), Value::Each(b)) => {
-            slots.zip(b).for_each(|(slot, &b)| *slot = operation(a, b))
-        }
-        (Value::Each(a), Value::Uniform(b)) => {
-            slots.zip(a).for_each(|(slot, &a)| *slot = operation(a, b))
-        }
-        (Value::Each(a), Value::Each(b)) => slots
-            .zip(a)
-            .zip(b)
-            .for_each(|((slot, &a), &b)| *slot = operation(a, b)),
-    }
-    Value::Each(results)
-}
-
-fn apply<'a, C: Compute>(
-    x: Value<'_, C>,
-    results: &'a mut [C],
-    function: impl Fn(C) -> C,
-) -> Value<'a, C> {
-    match x {
-        Value::Uniform(x) => return Value::Uniform(function(x)),
-        Value::Each(x) => results
-            .iter_mut()
-            .zip(x)
-            .for_each(|(slot, &x)| *slot = function(x)),
-    }
-    Value::Each(results)
-}
-
-fn select<'a, C: Compute>(
-    condition: Value<'_, C>,
-    choices: [Value<'a, C>; 2],
-    results: &'a mut [C],
-) -> Value<'a, C> {
-    let conditions = match condition {
-        Value::Uniform(condition) => return choices[usize::from(condition.is_zero())],
-        Value::Each(conditions) => conditions,
-    };
-    for (at, (slot, condition)) in results.iter_mut().zip(conditions).enumerate() {
-        *slot = match choices[usize::from(condition.is_zero())] {
-            Value::Uniform(value) => value,
-            Value::Each(values) => values[at],
-        };
-    }
-    Value::Each(results)
 }

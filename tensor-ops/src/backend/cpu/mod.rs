@@ -4,7 +4,16 @@
 //! output, and add up the tiles along the summed modes pairwise (`schedule`). A kernel (`map` or
 //! `product`) computes one tile, copying operands to packed buffers where it must (`transfer`).
 
+/// Evaluates `$body` with `$C` as the Rust type in which `$dtype` is computed.
+macro_rules! with_compute {
+    ($dtype:expr, $C:ident => $body:expr) => {
+        crate::base::dtype::with_element!(@ $dtype, $C, $body, F16 | Bf16 | F32 => f32, F64 => f64,
+            C64 => num_complex::Complex32, C128 => num_complex::Complex64)
+    };
+}
+
 mod buffer;
+mod evaluate;
 mod functions;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod map;
@@ -17,7 +26,6 @@ mod tiling;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod transfer;
 
-use num_complex::{Complex32, Complex64};
 use smallvec::SmallVec;
 
 pub(crate) use buffer::HostBuffer;
@@ -26,7 +34,8 @@ use map::Map;
 use product::Product;
 use transfer::{Sink, Source};
 
-use super::problem::{Operand, PerMode, Problem};
+use crate::base::Scalar;
+use crate::ir::problem::{Operand, PerMode, Problem};
 use crate::{DType, Error, Result};
 
 pub(super) fn description() -> String {
@@ -54,7 +63,7 @@ enum Kernel {
 struct Execution<'a> {
     inputs: &'a [Source<'a>],
     outputs: &'a [Sink<'a>],
-    scalars: &'a [Complex64],
+    scalars: &'a [Scalar],
 }
 
 impl Plan {
@@ -114,7 +123,7 @@ impl Plan {
         &self,
         inputs: impl Iterator<Item = &'a [u8]>,
         outputs: impl Iterator<Item = &'a mut [u8]>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
         workspace: &mut [u8],
     ) {
         let inputs = inputs
@@ -131,12 +140,7 @@ impl Plan {
             scalars,
         };
         let workspace = &mut workspace[..self.workspace_bytes()];
-        match self.compute {
-            DType::F16 | DType::Bf16 | DType::F32 => self.run::<f32>(&execution, workspace),
-            DType::F64 => self.run::<f64>(&execution, workspace),
-            DType::C64 => self.run::<Complex32>(&execution, workspace),
-            DType::C128 => self.run::<Complex64>(&execution, workspace),
-        }
+        with_compute!(self.compute, C => self.run::<C>(&execution, workspace))
     }
 
     fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [u8]) {

@@ -7,7 +7,7 @@ use gemm::{Parallelism, gemm};
 use super::schedule::{CHAIN, Schedule, TileKernel, threads_for};
 use super::tiling::{Modes, Tile, Tiling, fastest_first, volume};
 use super::{Compute, Execution};
-use crate::backend::problem::{Contraction, Operand};
+use crate::ir::problem::{Contraction, Operand};
 
 /// The fewest multiplications that are worth a call to gemm.
 const SMALLEST_GEMM: usize = 256;
@@ -226,7 +226,7 @@ impl Product {
     }
 
     pub(super) fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [C]) {
-        let [alpha, beta] = [0, 1].map(|index| C::from_complex(execution.scalars[index]));
+        let [alpha, beta] = [0, 1].map(|index| execution.scalars[index].to::<C>());
         let running = Running {
             product: self,
             execution,
@@ -343,7 +343,7 @@ impl<C: Compute> TileKernel<C> for Running<'_, C> {
         let (a, conjugate_a) = input(0, [m, k], a_buffer);
         let (b, conjugate_b) = input(1, [k, n], b_buffer);
 
-        let one = C::from_complex(1.0.into());
+        let one = C::one();
         let (target, alpha, beta) = match matrices[2] {
             Matrix::InPlace(_) => (outputs[0].corner(tile).cast(), self.alpha, self.beta),
             Matrix::Packed { .. } => (sums[..m * n * items].as_mut_ptr(), one, None),
@@ -393,7 +393,7 @@ impl<C: Compute> TileKernel<C> for Running<'_, C> {
 
     fn store(&self, tile: &Tile, sums: &[C]) {
         if let Matrix::Packed { order, .. } = &self.product.matrices[2] {
-            let alpha = Some(self.alpha).filter(|alpha| alpha.to_complex() != 1.0.into());
+            let alpha = Some(self.alpha).filter(|alpha| !alpha.is_one());
             // SAFETY: the output does not overlap itself, and no other thread has this tile of it.
             unsafe { self.execution.outputs[0].store(tile, order, sums, [alpha, self.beta]) };
         }

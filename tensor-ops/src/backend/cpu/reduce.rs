@@ -8,7 +8,7 @@ macro_rules! with_join {
     ($reduction:expr, $join:ident => $body:expr) => {
         specialized!($reduction.join(), BinaryOp[Add, Max, Min], op => {
             let $join = Join {
-                identity: C::from_complex($reduction.identity().into()),
+                identity: crate::base::convert::<f64, C>($reduction.identity()),
                 function: |x, y| binary(op, x, y),
             };
             $body

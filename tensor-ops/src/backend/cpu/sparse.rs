@@ -6,8 +6,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64, ComplexFloat};
 
-use crate::backend::sparse::{Operation, Sparse, Triangular};
-use crate::sparse::{Index, Pattern, with_csr};
+use super::Compute;
+use super::evaluate::scale;
+use crate::base::{Scalar, convert};
+use crate::ir::pattern::{Index, Pattern, with_csr};
+use crate::ir::sparse::{Operation, Sparse, Triangular};
 use crate::{DType, Element};
 
 /// The multiply-adds that are worth handing to another thread.
@@ -40,13 +43,8 @@ fn pairwise<C: ComplexFloat, const N: usize>(
     }
 }
 
-#[inline]
-fn convert<From: Element, To: Element>(value: From) -> To {
-    To::from_complex(value.to_complex())
-}
-
 /// Panics if the bytes are not those that the problem describes.
-pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalars: &[Complex64]) {
+pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalars: &[Scalar]) {
     let run = match problem.dtype {
         DType::F16 => run::<f16, f32>,
         DType::Bf16 => run::<bf16, f32>,
@@ -59,11 +57,11 @@ pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalar
 }
 
 /// Elements are `T`, and sums are `C`.
-fn run<T: Element, C: Element + ComplexFloat>(
+fn run<T: Element, C: Compute>(
     problem: &Sparse,
     inputs: &[&[u8]],
     out: &mut [u8],
-    scalars: &[Complex64],
+    scalars: &[Scalar],
 ) {
     let (pattern, out): (_, &mut [T]) = (&problem.pattern, cast_slice_mut(out));
     let first: &[T] = cast_slice(inputs[0]);
@@ -77,8 +75,8 @@ fn run<T: Element, C: Element + ComplexFloat>(
                 values: second,
                 dense: first,
                 width,
-                alpha: C::from_complex(scalars[0]),
-                beta: accumulate.then(|| C::from_complex(scalars[1])),
+                alpha: scalars[0].to::<C>(),
+                beta: accumulate.then(|| scalars[1].to()),
             };
             share(pattern, width, &|row| row * width, out, &|rows, out| {
                 with_csr!(pattern, offsets, columns => {
@@ -161,7 +159,7 @@ struct Product<'a, T, C> {
     beta: Option<C>,
 }
 
-impl<T: Element, C: Element + ComplexFloat> Product<'_, T, C> {
+impl<T: Element, C: Compute> Product<'_, T, C> {
     fn rows<I: Index>(&self, offsets: &[I], columns: &[I], out: &mut [T]) {
         for (ends, out) in offsets.windows(2).zip(out.chunks_exact_mut(self.width)) {
             let (entries, mut done) = (ends[0].get()..ends[1].get(), 0);
@@ -189,8 +187,8 @@ impl<T: Element, C: Element + ComplexFloat> Product<'_, T, C> {
         let sums = pairwise(entries, &|part| self.sums::<I, N>(part, columns, first));
         for (out, sum) in out[first..].iter_mut().zip(sums) {
             *out = convert(match self.beta {
-                Some(beta) => self.alpha * sum + beta * convert::<T, C>(*out),
-                None => self.alpha * sum,
+                Some(beta) => scale(self.alpha, sum) + scale(beta, convert(*out)),
+                None => scale(self.alpha, sum),
             });
         }
         N
@@ -235,7 +233,7 @@ pub(crate) fn substitute(problem: &Triangular, values: &[u8], b: &[u8], x: &mut 
     solve(problem, values, x);
 }
 
-fn solve<C: Element + ComplexFloat>(problem: &Triangular, values: &[u8], x: &mut [u8]) {
+fn solve<C: Compute>(problem: &Triangular, values: &[u8], x: &mut [u8]) {
     let (values, x): (&[C], &mut [C]) = (cast_slice(values), cast_slice_mut(x));
     let (pattern, width) = (&problem.pattern, problem.width);
     let rows = pattern.shape()[0];

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::backend::problem::Operand;
+use crate::ir::problem::Operand;
 
 /// One value for each mode, or a list of modes. It is long, so that running a tile rarely allocates.
 pub(super) type Modes<T> = SmallVec<[T; 32]>;

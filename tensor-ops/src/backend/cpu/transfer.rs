@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use num_complex::Complex64;
-
 use super::Compute;
+use super::evaluate::scale;
 use super::tiling::{Modes, Tile};
-use crate::backend::problem::Operand;
-use crate::dtype::with_element;
-use crate::{DType, Element};
+use crate::DType;
+use crate::base::convert;
+use crate::base::dtype::with_element;
+use crate::ir::problem::Operand;
 
 /// An operand with bytes that hold all of its elements.
 pub(super) struct Strided<'a, Borrow> {
@@ -77,9 +77,8 @@ impl<'a> Source<'a> {
         unsafe {
             if dtype != C::DTYPE {
                 walk.each(move |memory, packed| {
-                    let value = read(dtype, corner, memory);
-                    *to.offset(packed) =
-                        C::from_complex(if conjugate { value.conj() } else { value });
+                    let value: C = read(dtype, corner, memory);
+                    *to.offset(packed) = if conjugate { value.conj() } else { value };
                 });
             } else if C::DTYPE.is_complex() && conjugate {
                 walk.each(move |memory, packed| *to.offset(packed) = (*from.offset(memory)).conj());
@@ -140,23 +139,26 @@ impl<'a> Sink<'a> {
         let corner = self.corner(tile);
         let walk = Walk::new(self.operand, tile, order);
         let (from, to) = (values[..walk.len].as_ptr(), corner.cast::<C>());
-        let scaled = move |value: C| alpha.map_or(value, |alpha| alpha * value);
+        let scaled = move |value: C| alpha.map_or(value, |alpha| scale(alpha, value));
         // SAFETY: the offsets are valid as in `load`, and the caller excludes other threads.
         unsafe {
             if dtype != C::DTYPE {
                 walk.each(move |memory, packed| {
                     let value = scaled(*from.offset(packed));
                     let value = beta.map_or(value, |beta| {
-                        value + beta * C::from_complex(read(dtype, corner, memory))
+                        value + scale(beta, read(dtype, corner, memory))
                     });
-                    write(dtype, corner, memory, value.to_complex());
+                    write(dtype, corner, memory, value);
                 });
             } else if let Some(beta) = beta {
                 walk.each(move |memory, packed| {
-                    *to.offset(memory) = scaled(*from.offset(packed)) + beta * *to.offset(memory)
+                    *to.offset(memory) =
+                        scaled(*from.offset(packed)) + scale(beta, *to.offset(memory))
                 });
             } else if let Some(alpha) = alpha {
-                walk.each(move |memory, packed| *to.offset(memory) = alpha * *from.offset(packed));
+                walk.each(move |memory, packed| {
+                    *to.offset(memory) = scale(alpha, *from.offset(packed))
+                });
             } else {
                 walk.each(move |memory, packed| *to.offset(memory) = *from.offset(packed));
             }
@@ -168,20 +170,18 @@ impl<'a> Sink<'a> {
 ///
 /// Element `offset` from `base` must be readable as a `dtype`.
 #[inline]
-unsafe fn read(dtype: DType, base: *const u8, offset: isize) -> Complex64 {
+unsafe fn read<C: Compute>(dtype: DType, base: *const u8, offset: isize) -> C {
     // SAFETY: the caller's promise.
-    unsafe { with_element!(dtype, T => base.cast::<T>().offset(offset).read().to_complex()) }
+    unsafe { with_element!(dtype, T => convert(base.cast::<T>().offset(offset).read())) }
 }
 
 /// # Safety
 ///
 /// Element `offset` from `base` must be writable as a `dtype`.
 #[inline]
-unsafe fn write(dtype: DType, base: *mut u8, offset: isize, value: Complex64) {
+unsafe fn write<C: Compute>(dtype: DType, base: *mut u8, offset: isize, value: C) {
     // SAFETY: the caller's promise.
-    unsafe {
-        with_element!(dtype, T => base.cast::<T>().offset(offset).write(T::from_complex(value)))
-    }
+    unsafe { with_element!(dtype, T => base.cast::<T>().offset(offset).write(convert(value))) }
 }
 
 /// One loop of a walk, with its steps in the operand's memory and in the packed buffer.

@@ -6,8 +6,8 @@ use super::generate::{self, Breadth, Tiling};
 use super::rewrite::{self, Stage};
 use super::vendor::{self, Variant};
 use super::{Backend, Plan, Routed, Shared, launch, sequence, tune, winner};
-use crate::backend::problem::Problem;
 use crate::backend::{Effort, PlanOptions};
+use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
 
 /// A one-shot call never compiles a problem whose floor, in seconds, is under this.

@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 
 use super::trial::Trial;
 use super::{Backend, Plan, choose};
-use crate::backend::problem::Problem;
 use crate::backend::{Effort, PlanOptions};
+use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
 
 /// Seconds of runs behind one timing.

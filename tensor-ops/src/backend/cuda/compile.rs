@@ -27,10 +27,13 @@ pub(super) fn compile(
         .into_iter()
         .chain([("problem.h", source.header.as_str())])
         .collect();
+    // A formula's products are rounded before they are added, as on the CPU.
+    let unfused = (source.file == "map_reduce.cu").then_some("--fmad=false");
+    let options: Vec<_> = OPTIONS.into_iter().chain(unfused).collect();
     compiler.compile(
         &format!("#include \"{}\"\n", source.file),
         &headers,
-        &OPTIONS,
+        &options,
         capability,
     )
 }

@@ -3,11 +3,12 @@
 #![allow(unsafe_code, reason = "launches generated kernels")]
 
 use cuda_safe::{Error, Kernel, Result, Stream};
-use num_complex::Complex64;
 
 use super::Memory;
 use super::generate::{Argument, Recipe, SCALARS};
-use crate::backend::problem::Problem;
+use crate::DType;
+use crate::base::Scalar;
+use crate::ir::problem::Problem;
 
 pub(super) struct Plan {
     recipe: Recipe,
@@ -47,10 +48,9 @@ impl Plan {
         &self,
         stream: &Stream,
         mut memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         check(&self.needs, &memory)?;
-        let padded = pad_scalars(scalars);
         for (step, kernel) in self.recipe.launches.iter().zip(&self.kernels) {
             let (mut outputs, mut workspace) = (
                 memory.outputs.iter_mut().enumerate(),
@@ -72,7 +72,7 @@ impl Plan {
                     }
                 };
             }
-            launch.value(padded)?;
+            launch.value(scalar_slots(scalars, &step.scalars))?;
             // SAFETY: the kernel and grid were generated for this problem. The kernel touches only
             // the elements that the problem's strides reach, which `check` found room for, and at
             // most `partial_bytes` of each part of the workspace. One thread writes each element.
@@ -118,13 +118,12 @@ pub(super) fn check(needs: &[(usize, usize)], memory: &Memory<'_>) -> Result<()>
     Ok(())
 }
 
-/// The host scalars as a kernel takes them.
+/// The host scalars as a kernel takes them: each in 16 bytes, and in the type that it expects.
 #[inline]
-pub(super) fn pad_scalars(scalars: &[Complex64]) -> [Complex64; SCALARS] {
-    let mut padded = [Complex64::default(); SCALARS];
-    padded
-        .iter_mut()
-        .zip(scalars)
-        .for_each(|(to, from)| *to = *from);
-    padded
+pub(super) fn scalar_slots(scalars: &[Scalar], types: &[DType]) -> [[u64; 2]; SCALARS] {
+    let mut slots = [[0; 2]; SCALARS];
+    for ((slot, scalar), &dtype) in slots.iter_mut().zip(scalars).zip(types) {
+        *slot = scalar.cast(dtype).bits();
+    }
+    slots
 }

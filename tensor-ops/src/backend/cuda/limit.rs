@@ -6,7 +6,7 @@ use super::vendor::Variant;
 use super::{Backend, Plan};
 use crate::Route;
 use crate::backend::ALIGNMENT;
-use crate::backend::problem::Problem;
+use crate::ir::problem::Problem;
 
 /// Room for some partial sums, and for the copies that cuTENSOR needs of reversed or
 /// misaligned operands.

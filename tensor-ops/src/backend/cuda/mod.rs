@@ -23,23 +23,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use cuda_safe::cutensor::{self, Handle};
-use cuda_safe::{Compiler, PlanCache, Stream, View, ViewMut};
-use num_complex::Complex64;
+use cuda_safe::{Compiler, Stream, View, ViewMut};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 pub(super) use limit::least_workspace;
 pub(super) use replay::Replays;
-pub(crate) use sparse::Resident;
 pub(super) use sparse::Substitution;
 
-use super::problem::Problem;
 use super::{Effort, PlanOptions};
-use crate::dtype::with_element;
+use crate::base::Cache;
+use crate::base::Scalar;
+use crate::base::dtype::with_element;
+use crate::ir::problem::Problem;
 use crate::{DeviceReport, Error, LibraryReport, Result, Route};
 
-/// A contraction plan of cuTENSOR 2.9 takes about 90 kB of the host's memory.
-const CACHED_PLANS: usize = 1024;
+/// The host memory that a context's cached plans may take.
+const CACHE_BYTES: usize = 128 << 20;
 
 pub(super) const LAUNCH_SECONDS: f64 = generate::Card::LAUNCH;
 
@@ -57,7 +57,7 @@ struct Shared {
     /// Made on first use.
     cusparse: Mutex<Option<cuda_safe::cusparse::SharedHandle>>,
     kernels: compile::Kernels,
-    plans: PlanCache<(Problem, Effort, Route), Plan>,
+    plans: Cache<(Problem, Effort, Route), Plan>,
     /// Whether programs become CUDA graphs.
     replay: AtomicBool,
 }
@@ -88,6 +88,15 @@ impl Plan {
         }
     }
 
+    /// An estimate of the host memory that it holds.
+    pub(crate) fn host_bytes(&self) -> usize {
+        match &self.0 {
+            // This was measured on contractions, with cuTENSOR 2.9.
+            Routed::Cutensor(_) | Routed::Sequence(_) => 90_000,
+            Routed::Generated(_) | Routed::Sparse(_) => 8_000,
+        }
+    }
+
     pub(crate) fn route(&self) -> String {
         match &self.0 {
             Routed::Cutensor(plan) => format!("{}: {}", Route::Cutensor, plan.variant()),
@@ -102,7 +111,7 @@ impl Plan {
         &self,
         stream: &Stream,
         memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         let outcome = match &self.0 {
             Routed::Cutensor(plan) => plan.execute(stream, memory, scalars),
@@ -138,7 +147,7 @@ impl Backend {
             packer: pack::Packer::new(device),
             cusparse: Mutex::new(None),
             kernels: compile::Kernels::new(device),
-            plans: PlanCache::new(CACHED_PLANS),
+            plans: Cache::new(CACHE_BYTES),
             replay: AtomicBool::new(true),
         });
         contexts.push(Arc::downgrade(&shared));
@@ -172,12 +181,14 @@ impl Backend {
 
     pub(crate) fn plan(&self, problem: &Problem, options: &PlanOptions<'_>) -> Result<Arc<Plan>> {
         let key = (problem.clone(), options.effort, options.route);
-        self.shared
-            .plans
-            .get_or_try_insert_with(&key, || match options.effort {
+        self.shared.plans.get_or_insert(&key, || {
+            let plan = match options.effort {
                 Effort::Compared => compare::plan(self, problem, options),
                 _ => choose::plan(self, problem, options),
-            })
+            }?;
+            let bytes = plan.host_bytes() + size_of_val(&key);
+            Ok((plan, bytes))
+        })
     }
 
     pub(crate) fn report(&self) -> DeviceReport {

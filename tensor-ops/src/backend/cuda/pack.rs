@@ -8,7 +8,7 @@ use cuda_safe::{Cubin, Device, Error, Grid, Kernel, Module, Result, Stream, View
 use num_complex::Complex64;
 
 use super::with_element;
-use crate::backend::problem::{Operand, PerMode};
+use crate::ir::problem::{Operand, PerMode};
 use crate::{DType, Element};
 
 /// Loads the two kernels when they are first needed.

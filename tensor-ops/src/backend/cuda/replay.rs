@@ -12,7 +12,7 @@ use cuda_safe::{Graph, Loans, Stream, ViewId};
 
 use super::Backend;
 use crate::Result;
-use crate::backend::{self, Bindings, Replayable};
+use crate::backend::{self, Replayable, RunMemory};
 
 /// How many bindings have a graph, and how many others are remembered.
 const GRAPHS: usize = 4;
@@ -38,7 +38,7 @@ struct Captured {
 pub(crate) struct Replays {
     /// The latest first.
     graphs: Vec<Captured>,
-    /// Bindings without a graph, the latest first, and how often each has run.
+    /// RunMemory without a graph, the latest first, and how often each has run.
     seen: Vec<(Binding, u64)>,
     /// The runs that a binding needs before it is captured.
     patience: u64,
@@ -48,13 +48,12 @@ pub(crate) struct Replays {
 
 impl Binding {
     /// Gives `None` for memory that cannot be captured.
-    fn read(&mut self, work: &dyn Replayable, memory: &mut Bindings<'_, '_>) -> Option<()> {
+    fn read(&mut self, work: &dyn Replayable, memory: &mut RunMemory<'_, '_>) -> Option<()> {
         let (inputs, outputs, parameters) = work.frozen();
         self.views.clear();
         self.views.push(memory.scratch.as_bytes().device().id()?);
         for &index in inputs {
-            self.views
-                .push(memory.inputs.at(index).bytes.device().id()?);
+            self.views.push((memory.inputs)(index).device().id()?);
         }
         for &index in outputs {
             self.views
@@ -62,12 +61,8 @@ impl Binding {
         }
         self.scalars.clear();
         if parameters {
-            self.scalars.extend(
-                memory
-                    .parameters
-                    .iter()
-                    .flat_map(|z| [z.re.to_bits(), z.im.to_bits()]),
-            );
+            self.scalars
+                .extend(memory.parameters.iter().flat_map(|scalar| scalar.bits()));
         }
         Some(())
     }
@@ -78,7 +73,7 @@ impl Replays {
         &mut self,
         backend: &Backend,
         work: &dyn Replayable,
-        memory: &mut Bindings<'_, '_>,
+        memory: &mut RunMemory<'_, '_>,
     ) -> Result<bool> {
         if !backend.shared.replay.load(Ordering::Relaxed) {
             self.graphs.clear();
@@ -109,7 +104,7 @@ impl Replays {
             .frozen()
             .0
             .iter()
-            .map(|&index| memory.inputs.at(index).bytes.device());
+            .map(|&index| (memory.inputs)(index).device());
         let outputs = memory
             .outputs
             .iter_mut()
@@ -147,7 +142,7 @@ impl Replays {
         &mut self,
         backend: &Backend,
         work: &dyn Replayable,
-        memory: &mut Bindings<'_, '_>,
+        memory: &mut RunMemory<'_, '_>,
     ) -> Result<()> {
         let record = |stream: &Stream| {
             let recording = backend::Backend::Cuda(Backend {
@@ -161,7 +156,7 @@ impl Replays {
                     .iter()
                     .map(|earlier| &ends[earlier - first]);
                 // SAFETY: `Replayable` promises that conflicting steps follow each other. Their
-                // memory is borrowed as `Bindings` shows, so no written buffer has another name.
+                // memory is borrowed as `RunMemory` shows, so no written buffer has another name.
                 unsafe { stream.continue_after(earlier) }?;
                 work.enqueue(step, &recording, memory)?;
                 ends.push(stream.frontier()?);

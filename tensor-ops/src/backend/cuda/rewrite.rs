@@ -1,10 +1,9 @@
 //! Problems that are better computed as a few other problems. Nothing here touches a device.
 
-use num_complex::Complex64;
-
+use crate::DType;
 use crate::backend::ALIGNMENT;
-use crate::backend::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
-use crate::{BinaryOp, DType, Reduction};
+use crate::base::Scalar;
+use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
 
 /// Where an operand of a stage lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +22,7 @@ pub(super) struct Stage {
     /// Bytes to skip at the start of each operand.
     pub(super) skip: usize,
     /// Its own scalars, in place of the execution's.
-    pub(super) scalars: Option<[Complex64; 2]>,
+    pub(super) scalars: Option<[Scalar; 2]>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,26 +47,9 @@ fn copy(
             extents[mode]
         }
     };
-    let scaling = [Node::Scalar(0), Node::Binary(BinaryOp::Multiply, 1, 0)];
-    let nodes: Vec<_> = [Node::Input(0)]
-        .into_iter()
-        .chain(scaling.into_iter().filter(|_| scaled))
-        .collect();
-    let output = Output {
-        operand: to.clone(),
-        value: nodes.len() - 1,
-        beta: accumulate.then_some(1),
-        reduction: Reduction::Sum,
-    };
-    let (extents, compute) = ((0..extents.len()).map(moved).collect(), to.dtype.compute());
-    Problem::MapReduce(MapReduce {
-        extents,
-        inputs: vec![from.clone()],
-        nodes,
-        outputs: vec![output],
-        compute,
-    })
-    .normalized()
+    let factors = [scaled.then_some(0), accumulate.then_some(1)];
+    let extents = (0..extents.len()).map(moved).collect();
+    MapReduce::copy(extents, from.clone(), to.clone(), factors)
 }
 
 /// A plain copy of complex numbers, as copies of their parts. cuTENSOR would multiply each by
@@ -102,7 +84,7 @@ pub(super) fn copy_by_parts(problem: &Problem) -> Option<Rewrite> {
         (DType::C128, DType::C128) => DType::F64,
         _ => return None,
     };
-    if nodes[*value] != Node::Input(0) || to.strides.contains(&0) {
+    if nodes[*value].0 != Node::Input(0) || to.strides.contains(&0) {
         return None;
     }
     // Both parts, or the imaginary one negated.
@@ -132,7 +114,7 @@ pub(super) fn copy_by_parts(problem: &Problem) -> Option<Rewrite> {
             inputs: vec![Place::Input(0)],
             output: Place::Output,
             skip: if imaginary { dtype.size() } else { 0 },
-            scalars: Some([(-1.0).into(), 0.0.into()]),
+            scalars: Some([Scalar::F32(-1.0), Scalar::ZERO]),
         }
     };
     Some(Rewrite {
@@ -256,7 +238,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
         inputs: places[..2].to_vec(),
         output: places[2],
         skip: 0,
-        scalars: (!last).then_some([1.0.into(), 0.0.into()]),
+        scalars: (!last).then_some([Scalar::ONE, Scalar::ZERO]),
     };
     rewrite
         .stages

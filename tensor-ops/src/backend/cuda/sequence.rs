@@ -1,12 +1,12 @@
 //! Runs the stages of a rewritten problem, with its temporaries in the workspace.
 
 use cuda_safe::Stream;
-use num_complex::Complex64;
 use smallvec::smallvec;
 
 use super::Memory;
 use super::rewrite::{Place, Rewrite, Stage};
 use crate::Result;
+use crate::base::Scalar;
 
 pub(super) struct Plan {
     rewrite: Rewrite,
@@ -42,7 +42,7 @@ impl Plan {
         &self,
         stream: &Stream,
         mut memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         for (stage, plan) in self.rewrite.stages.iter().zip(&self.plans) {
             let (mut workspace, mut output) =

@@ -8,7 +8,8 @@ use num_complex::Complex64;
 use super::compile::Kernels;
 use super::generate::{SCALARS, Source};
 use super::{Memory, Plan, with_element};
-use crate::backend::problem::{Operand, Problem};
+use crate::base::Scalar;
+use crate::ir::problem::{Operand, Problem};
 use crate::{DType, Element, Result};
 
 /// Data repeats with these periods in turn, so that no two operands or tiles hold the same values.
@@ -101,8 +102,8 @@ impl<'a> Trial<'a> {
             self.workspace = Buffer::for_overwrite(self.stream, plan.workspace_bytes())?;
         }
         // Alpha is usually one. A beta of a half keeps repeated runs bounded.
-        let mut scalars = [Complex64::from(0.5); SCALARS];
-        scalars[0] = 1.0.into();
+        let mut scalars = [Scalar::F32(0.5); SCALARS];
+        scalars[0] = Scalar::ONE;
         let memory = Memory {
             inputs: self.inputs.iter().map(Buffer::view).collect(),
             outputs: self

@@ -15,7 +15,7 @@ use super::trial::Trial;
 use super::vendor::Variant;
 use super::{Backend, Plan, Routed, Shared, launch};
 use crate::backend::PlanOptions;
-use crate::backend::problem::Problem;
+use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
 
 /// Seconds of runs behind a first timing, and behind each of a finalist's.

@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 use super::pack::{Pack, Put};
 use super::{Memory, Shared, with_element};
 use crate::backend::ALIGNMENT;
-use crate::backend::problem::{Contraction, MapReduce, Node, Operand, PerMode, Problem};
+use crate::base::Scalar;
+use crate::ir::problem::{Contraction, MapReduce, Node, Operand, PerMode, Problem};
 use crate::{DType, Precision, Reduction};
 
 /// One of cuTENSOR's ways to compute a contraction.
@@ -230,7 +231,7 @@ impl Planner<'_> {
         dtype: DType,
         reduces: bool,
     ) -> Result<(Feed, Described)> {
-        match problem.nodes[node] {
+        match problem.nodes[node].0 {
             Node::Input(index) if problem.inputs[index].dtype == dtype => self.feed(
                 index,
                 &problem.inputs[index],
@@ -250,7 +251,7 @@ impl Planner<'_> {
                 ))
             }
             Node::Unary(op, x)
-                if !dtype.is_complex() && matches!(problem.nodes[x], Node::Input(_)) =>
+                if !dtype.is_complex() && matches!(problem.nodes[x].0, Node::Input(_)) =>
             {
                 let (feed, described) = self.leaf(problem, x, dtype, reduces)?;
                 let op = unary(op).ok_or_else(beyond)?;
@@ -268,17 +269,19 @@ impl Planner<'_> {
             return Err(beyond());
         };
         let (dtype, reduces) = (output.operand.dtype, output.operand.strides.contains(&0));
-        let scaled = |node: usize| match problem.nodes[node] {
-            Node::Binary(Multiply, x, y) => match (problem.nodes[x], problem.nodes[y]) {
-                (Node::Scalar(alpha), _) => (Some(alpha), y),
-                (_, Node::Scalar(alpha)) => (Some(alpha), x),
-                _ => (None, node),
-            },
+        let scaled = |node: usize| match problem.nodes[node].0 {
+            Node::Binary(Multiply, x, y) | Node::Scale(x, y) => {
+                match (problem.nodes[x].0, problem.nodes[y].0) {
+                    (Node::Scalar(alpha), _) => (Some(alpha), y),
+                    (_, Node::Scalar(alpha)) => (Some(alpha), x),
+                    _ => (None, node),
+                }
+            }
             _ => (None, node),
         };
-        let (adds, value) = match problem.nodes[output.value] {
+        let (adds, value) = match problem.nodes[output.value].0 {
             Node::Binary(Add, x, y) | Node::Binary(Add, y, x)
-                if problem.nodes[x] == Node::Previous(0) && output.beta.is_none() =>
+                if problem.nodes[x].0 == Node::Previous(0) && output.beta.is_none() =>
             {
                 (true, y)
             }
@@ -295,7 +298,7 @@ impl Planner<'_> {
             dtype,
             variant: self.variant,
         };
-        if let Node::Binary(op @ (Add | Subtract | Multiply), x, y) = problem.nodes[source]
+        if let Node::Binary(op @ (Add | Subtract | Multiply), x, y) = problem.nodes[source].0
             && !reduces
             && alpha.is_none()
         {
@@ -406,7 +409,7 @@ impl Plan {
         &self,
         stream: &Stream,
         memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         let Memory {
             inputs,
@@ -426,7 +429,7 @@ impl Plan {
                 Feed::Input(_) => {}
                 Feed::Packed(index, pack) => pack.run(stream, inputs[*index], room.view_mut())?,
                 Feed::Scalar(index, put) => {
-                    put.run(stream, scalars[*index], self.dtype, room.view_mut())?
+                    put.run(stream, scalars[*index].to(), self.dtype, room.view_mut())?
                 }
             }
             *made = Some(room);
@@ -439,9 +442,9 @@ impl Plan {
         };
         let sources = [fed(0), fed(self.feeds.len() - 1)];
         let scalars = [
-            self.alpha.map_or(1.0.into(), |index| scalars[index]),
+            self.alpha.map_or(1.0.into(), |index| scalars[index].to()),
             self.beta
-                .map_or(f64::from(self.adds).into(), |index| scalars[index]),
+                .map_or(f64::from(self.adds).into(), |index| scalars[index].to()),
         ];
         with_element!(self.dtype, T => self.call::<T>(stream, sources, outputs[0].view_mut(), workspace, scalars))
     }

@@ -1,6 +1,6 @@
 //! The arithmetic of tiles that span several modes; the host's side of tile.cuh.
 
-use crate::backend::problem::{Operand, PerMode};
+use crate::ir::problem::{Operand, PerMode};
 
 /// Box numbers are 32-bit, and a grid has fewer blocks than this.
 const MOST_BOXES: usize = 1 << 31;

@@ -2,7 +2,7 @@
 
 use cuda_safe::DeviceProperties;
 
-use crate::backend::problem::{Contraction, Problem};
+use crate::ir::problem::{Contraction, Problem};
 use crate::{DType, Precision};
 
 /// The units that multiply a tile.

@@ -2,7 +2,7 @@
 
 use super::boxes::{Boxes, Walk};
 use crate::DType;
-use crate::backend::problem::{Operand, PerMode};
+use crate::ir::problem::{Operand, PerMode};
 
 pub(in crate::backend::cuda) fn type_name(dtype: DType) -> &'static str {
     match dtype {

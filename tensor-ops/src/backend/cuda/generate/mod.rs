@@ -19,8 +19,8 @@ pub(super) use header::type_name;
 pub(super) use map::as_map_reduce;
 
 use crate::DType;
-use crate::backend::problem::Problem;
-pub(super) use crate::backend::problem::SCALARS;
+use crate::ir::problem::Problem;
+pub(super) use crate::ir::problem::SCALARS;
 
 macro_rules! kernel_file {
     ($name:literal) => {
@@ -82,6 +82,8 @@ pub(super) struct Launch {
     pub(super) source: Source,
     pub(super) grid: Grid,
     pub(super) arguments: Vec<Argument>,
+    /// The type in which the kernel reads each host scalar.
+    pub(super) scalars: Vec<DType>,
 }
 
 /// The launches that compute a problem: one, or two when blocks share a long sum.

@@ -91,7 +91,7 @@ INLINE void write(T* to, Pack<R, N> results, R beta) {
     if constexpr (ACCUMULATE) {
         auto pack = load<N>(to);
         UNROLL for (int e = 0; e < N; e++) {
-            add_product(results.at[e], beta, convert<R>(pack.at[e]));
+            results.at[e] = results.at[e] + scale(beta, convert<R>(pack.at[e]));
             pack.at[e] = convert<T>(results.at[e]);
         }
         store(to, pack);
@@ -168,14 +168,14 @@ run(const A::Element* a, const B::Element* b, Out::Element* out, Scalars scalars
             engine.multiply(Slots<A>::of(stage, step), Slots<B>::of(stage, step));
             stage = stage + 1 == STAGES ? 0 : stage + 1;
         }
-        if (SPLITS == 1 && (scalars.at[0].re != 1 || scalars.at[0].im != 0)) {
-            const Sum alpha = convert<Sum>(scalars.at[0]);
+        const Sum alpha = scalars.get<Sum>(0);
+        if (SPLITS == 1 && !is_one(alpha)) {
             UNROLL for (int e = 0; e < ROWS * COLUMNS; e++) {
                 Sum& sum = engine.sums[e / COLUMNS][e % COLUMNS];
-                sum = alpha * sum;
+                sum = scale(alpha, sum);
             }
         }
-        write_tile<Out>(engine, out, convert<Result>(scalars.at[1]), tile);
+        write_tile<Out>(engine, out, scalars.get<Result>(1), tile);
         tile += gridDim.x;
     } while (PERSISTENT && tile < TILES);
 }

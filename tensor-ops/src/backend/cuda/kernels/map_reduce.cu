@@ -9,7 +9,7 @@
 // which a second launch adds up.
 //
 // problem.h numbers the operands with INPUTS(X) and OUTPUTS(X), and its EXPRESSION defines each
-// value##n from the input##n, `scalars`, and the old values that an output##n holds.
+// value##n from `scalars`, and from the values that each reader##n and output##n holds.
 
 #include "functions.cuh"
 
@@ -47,7 +47,7 @@ struct Input {
 
 template <class Operand, class T>
 INLINE T with_beta(Compute value, const T& old, const Scalars& scalars) {
-    if constexpr (Operand::BETA >= 0) add_product(value, convert<Compute>(scalars.at[Operand::BETA]), convert<Compute>(old));
+    if constexpr (Operand::BETA >= 0) value = value + scale(scalars.get<Compute>(Operand::BETA), convert<Compute>(old));
     return convert<T>(value);
 }
 
@@ -130,7 +130,6 @@ struct Output<Operand, true> {
 #define STAGE(n) Input<In##n>::stage(in##n, tile, step);
 #define READ(n) Input<In##n> reader##n; reader##n.read(in##n, tile, step);
 #define START_STEP(n) output##n.start_step(out##n, tile, step);
-#define NAME_INPUT(n) const Compute input##n = value_of<Compute, In##n>(reader##n.held[pass].at[lane]);
 #define TAKE(n) output##n.take(pass, lane, value##n, scalars);
 #define END_PASS(n) output##n.end_pass(out##n, pass);
 #define FINISH(n) output##n.finish(out##n, tile, split, scalars);
@@ -154,7 +153,6 @@ run(INPUTS(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER) Scalars scalars) {
             const auto place = walk.at(pass);
             if (!place.in_box || !place.in_tensor) continue;
             UNROLL for (int lane = 0; lane < VECTOR; lane++) {
-                INPUTS(NAME_INPUT)
                 EXPRESSION
                 OUTPUTS(TAKE)
             }

@@ -9,13 +9,31 @@ struct F16 { unsigned short bits; };
 struct Bf16 { unsigned short bits; };
 template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real re, im; };
 
-// The host scalars of one execution.
-struct Scalars { Complex<double> at[8]; };
+// The host scalars of one execution. Each slot holds the type that the kernel reads it as.
+struct Scalars {
+    Complex<double> slots[8];
+
+    template <class T>
+    INLINE T get(int index) const {
+        T value;
+        memcpy(&value, &slots[index], sizeof value);
+        return value;
+    }
+};
 
 template <class, class> constexpr bool same = false;
 template <class T> constexpr bool same<T, T> = true;
 template <class> constexpr bool is_complex = false;
 template <class Real> constexpr bool is_complex<Complex<Real>> = true;
+
+// A float whose last bit is set if it is inexact. Rounding that to 16 bits gives what rounding x would.
+INLINE float rounded_to_odd(float x) { return x; }
+INLINE float rounded_to_odd(double x) {
+    const float near = float(x);
+    const unsigned bits = __float_as_uint(near);
+    if (bits & 1 || !(near < x || near > x)) return near;
+    return __uint_as_float(fabs(double(near)) < fabs(x) ? bits + 1 : bits - 1);
+}
 
 template <class To, class From>
 INLINE To convert(From x) {
@@ -25,8 +43,8 @@ INLINE To convert(From x) {
     else if constexpr (is_complex<To> && is_complex<From>) return To{decltype(To::re)(x.re), decltype(To::re)(x.im)};
     else if constexpr (is_complex<To>) return To{decltype(To::re)(x), 0};
     else if constexpr (is_complex<From>) return convert<To>(x.re);
-    else if constexpr (same<To, F16>) return F16{float_to_f16(float(x))};
-    else if constexpr (same<To, Bf16>) return Bf16{float_to_bf16(float(x))};
+    else if constexpr (same<To, F16>) return F16{float_to_f16(rounded_to_odd(x))};
+    else if constexpr (same<To, Bf16>) return Bf16{float_to_bf16(rounded_to_odd(x))};
     else return To(x);
 }
 
@@ -41,6 +59,15 @@ INLINE To value_of(typename Operand::Element element) {
 template <class R> INLINE Complex<R> operator+(Complex<R> x, Complex<R> y) { return {x.re + y.re, x.im + y.im}; }
 template <class R> INLINE Complex<R> operator*(Complex<R> x, Complex<R> y) {
     return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
+}
+
+template <class T> INLINE bool is_one(T x) { if constexpr (is_complex<T>) return x.re == 1 && x.im == 0; else return x == 1; }
+
+// A real factor scales each part on its own, so an infinite part does not make the other NaN.
+template <class T>
+INLINE T scale(T factor, T x) {
+    if constexpr (is_complex<T>) return factor.im == 0 ? T{factor.re * x.re, factor.re * x.im} : factor * x;
+    else return factor * x;
 }
 
 template <class T>

@@ -56,7 +56,7 @@ INLINE Compute sum_lanes(Compute sum) {
 
 // `alpha · sum + beta · old`
 INLINE Element scaled(Compute sum, const Element& old, const Scalars& scalars) {
-    sum = convert<Compute>(scalars.at[0]) * sum;
-    if constexpr (ACCUMULATE) add_product(sum, convert<Compute>(scalars.at[1]), convert<Compute>(old));
+    sum = scale(scalars.get<Compute>(0), sum);
+    if constexpr (ACCUMULATE) sum = sum + scale(scalars.get<Compute>(1), convert<Compute>(old));
     return convert<Element>(sum);
 }

@@ -4,15 +4,15 @@ use std::sync::Weak;
 
 use cuda_safe::cusparse::{Format, Structure};
 use cuda_safe::{Buffer, Stream};
-use num_complex::Complex64;
 use parking_lot::Mutex;
 use smallvec::smallvec;
 
 use super::vendor::{self, Variant};
 use crate::backend::cuda::{self, Backend, Memory};
-use crate::backend::sparse::{Operation, Sparse, Values};
 use crate::backend::{Effort, PlanOptions};
-use crate::sparse::{Indices, Pattern, with_csr};
+use crate::base::Scalar;
+use crate::ir::pattern::{Indices, Pattern, with_csr};
+use crate::ir::sparse::{Operation, Sparse, Values};
 use crate::{Error, Result, Route};
 
 /// Which memory held some values, and how often its buffer had been written.
@@ -26,7 +26,7 @@ const MOST_PADDING: f64 = 1.25;
 
 /// What cards hold of one pattern.
 #[derive(Default)]
-pub(crate) struct Resident {
+pub(super) struct Resident {
     /// Its CSR arrays.
     structures: Mutex<Vec<(cuda_safe::Device, Structure)>>,
     /// The plans that are in use. They own device memory, so no cache keeps them alive.
@@ -35,7 +35,7 @@ pub(crate) struct Resident {
 
 /// The pattern as CSR, which is uploaded once for each card.
 pub(super) fn structure(stream: &Stream, pattern: &Pattern) -> Result<Structure> {
-    let mut resident = pattern.resident().structures.lock();
+    let mut resident = pattern.resident::<Resident>().structures.lock();
     if let Some((_, found)) = resident.iter().find(|(card, _)| card == stream.device()) {
         return Ok(found.clone());
     }
@@ -98,7 +98,7 @@ impl Sliced {
         let (stream, pattern) = (backend.stream(), &problem.pattern);
         let (slots, mut slice) = (offsets[offsets.len() - 1] as usize, 0);
         let mut columns = Vec::new();
-        crate::sparse::reserve(&mut columns, slots)?;
+        crate::ir::pattern::reserve(&mut columns, slots)?;
         let sources = Pattern::selection([slots, pattern.len()], |slot| {
             while offsets[slice + 1] as usize <= slot {
                 slice += 1;
@@ -142,7 +142,7 @@ impl Sliced {
         &self,
         stream: &Stream,
         mut memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         if stream.is_capturing() {
             return self.captured.execute(stream, memory, scalars);
@@ -159,7 +159,7 @@ impl Sliced {
                 outputs: smallvec![copy.view_mut()],
                 workspace: memory.workspace.view_mut(),
             };
-            let plain = [Complex64::ONE, Complex64::ZERO];
+            let plain = [Scalar::ONE, Scalar::ZERO];
             self.rearrange.execute(stream, rearranging, &plain)?;
             *copied = version;
         }
@@ -216,7 +216,7 @@ mod tests {
                 outputs: smallvec![y.view_mut()],
                 workspace: workspace.view_mut(),
             };
-            plan.execute(stream, memory, &[Complex64::ONE, Complex64::ZERO])?;
+            plan.execute(stream, memory, &[Scalar::ONE, Scalar::ZERO])?;
             Ok(y.to_vec(stream)?)
         };
         let mut values = Buffer::from_slice(stream, &sets(&[2.0, 3.0]))?;

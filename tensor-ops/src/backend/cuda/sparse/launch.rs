@@ -4,13 +4,13 @@
 
 use cuda_safe::cusparse::{IndexType, Structure};
 use cuda_safe::{Buffer, Frozen, Kernel, Stream};
-use num_complex::Complex64;
 
 use super::recipe::{Argument, Recipe, Tiling};
 use crate::Result;
-use crate::backend::cuda::launch::{check, pad_scalars};
+use crate::backend::cuda::launch::{check, scalar_slots};
 use crate::backend::cuda::{Backend, Memory};
-use crate::backend::sparse::Sparse;
+use crate::base::Scalar;
+use crate::ir::sparse::Sparse;
 
 pub(in crate::backend::cuda) struct Plan {
     recipe: Recipe,
@@ -20,6 +20,7 @@ pub(in crate::backend::cuda) struct Plan {
     structures: Vec<Structure>,
     /// The bytes and the alignment that the kernels assume of each input, then of the output.
     needs: Vec<(usize, usize)>,
+    compute: crate::DType,
 }
 
 impl Plan {
@@ -39,6 +40,7 @@ impl Plan {
         Ok(Self {
             structures: structures.collect::<Result<_>>()?,
             needs: needs.map(|len| (len * size, alignment)).collect(),
+            compute: problem.dtype.compute(),
             recipe,
             loaded,
         })
@@ -57,7 +59,7 @@ impl Plan {
         &self,
         stream: &Stream,
         mut memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> cuda_safe::Result<()> {
         check(&self.needs, &memory)?;
         let mut partials = memory.workspace.slice(..self.recipe.workspace_bytes)?;
@@ -94,7 +96,7 @@ impl Plan {
                         let Some(written) = written else { continue };
                         launch.write(written)?
                     }
-                    Argument::Scalars => launch.value(pad_scalars(scalars))?,
+                    Argument::Scalars => launch.value(scalar_slots(scalars, &[self.compute; 2]))?,
                 };
             }
             // SAFETY: the kernel, grid and tasks were made for these patterns, whose indices are

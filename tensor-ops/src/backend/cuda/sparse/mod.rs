@@ -16,16 +16,16 @@ use std::sync::Arc;
 
 use cuda_safe::Stream;
 use cuda_safe::cusparse::{Handle, SharedHandle};
-use num_complex::Complex64;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use formats::Resident;
+use formats::Resident;
 use formats::structure;
 pub(crate) use substitution::Substitution;
 
 use super::{Backend, Memory, Routed};
-use crate::backend::sparse::{Operation, Sparse};
 use crate::backend::{Effort, PlanOptions};
+use crate::base::Scalar;
+use crate::ir::sparse::{Operation, Sparse};
 use crate::{DType, Result, Route};
 
 /// One way to compute a problem.
@@ -65,7 +65,7 @@ impl Plan {
         &self,
         stream: &Stream,
         memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         match self {
             Self::Generated(plan) => Ok(plan.execute(stream, memory, scalars)?),
@@ -104,7 +104,10 @@ impl Backend {
             options.route,
             [problem.aligned, problem.deterministic],
         );
-        let (plans, care) = (&problem.pattern.resident().plans, care(options.effort));
+        let (plans, care) = (
+            &problem.pattern.resident::<Resident>().plans,
+            care(options.effort),
+        );
         // A plan is added only if none as careful is in use, so the latest is the best.
         let known = (plans.lock().iter().rev())
             .filter(|(own, taken, _)| *own == purpose && *taken >= care)

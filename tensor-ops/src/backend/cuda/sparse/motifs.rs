@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use super::schedule::Task;
-use crate::sparse::{Pattern, with_csr};
+use crate::ir::pattern::{Pattern, with_csr};
 
 /// The most indices in all motifs. More would take the cache from the vector.
 const MOST_INDICES: usize = 1 << 20;

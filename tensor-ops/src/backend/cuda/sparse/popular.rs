@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use crate::Result;
-use crate::host_memory::host_zeros;
-use crate::sparse::{Pattern, with_csr};
+use crate::base::host_memory::host_zeros;
+use crate::ir::pattern::{Pattern, with_csr};
 
 /// Below this many entries, filling shared memory takes longer than it saves.
 const LEAST_ENTRIES: usize = 1 << 20;

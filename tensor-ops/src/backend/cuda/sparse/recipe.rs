@@ -9,8 +9,8 @@ use super::motifs::Motifs;
 use super::popular;
 use super::schedule::{Schedule, Task, encode};
 use crate::backend::cuda::generate::{Card, Source, type_name};
-use crate::backend::sparse::{Operation, Sparse, Values};
-use crate::sparse::Pattern;
+use crate::ir::pattern::Pattern;
+use crate::ir::sparse::{Operation, Sparse, Values};
 use crate::{Error, Result};
 
 /// Warps in a block that takes one task each.

@@ -1,8 +1,8 @@
 //! Cuts a pattern into tasks of about equal work, one for each warp. Nothing here touches a device.
 
 use crate::Result;
-use crate::host_memory::host_zeros;
-use crate::sparse::Pattern;
+use crate::base::host_memory::host_zeros;
+use crate::ir::pattern::Pattern;
 
 /// How many times its capacity a task may have if they are all in one row.
 const LONGEST: usize = 4;

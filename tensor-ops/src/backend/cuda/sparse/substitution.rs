@@ -9,8 +9,8 @@ use cuda_safe::{Buffer, Stream, View, ViewMut};
 use super::vendor::row_major;
 use crate::Result;
 use crate::backend::cuda::Backend;
-use crate::backend::sparse::Triangular;
-use crate::dtype::with_element;
+use crate::base::dtype::with_element;
+use crate::ir::sparse::Triangular;
 
 pub(crate) struct Substitution {
     handle: SharedHandle,

@@ -13,11 +13,11 @@ use crate::DType;
 use crate::backend::cpu;
 use crate::backend::cuda::compile::compile;
 use crate::backend::cuda::generate::Card;
-use crate::backend::cuda::launch::pad_scalars;
+use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::cuda::tests::emulate::run;
 use crate::backend::reference::{decode, encode};
-use crate::backend::sparse::{Operation, Sparse, Values};
-use crate::sparse::{Pattern, with_csr};
+use crate::ir::pattern::{Pattern, with_csr};
+use crate::ir::sparse::{Operation, Sparse, Values};
 
 /// Rows that are empty, short, longer than a warp, longer than a task, and cut into pieces.
 fn uneven([rows, columns]: [usize; 2], random: &mut StdRng) -> Pattern {
@@ -126,7 +126,8 @@ fn emulate(problem: &Sparse, random: &mut StdRng) -> Result<(), String> {
             [1, i32::from(dtype.is_complex())].map(|most| random.random_range(-most..=most));
         Complex64::new(re.into(), im.into())
     };
-    let scalars = pad_scalars(&[number() + 2.0, number() + 2.0]);
+    let scalars = [number() + 2.0, number() + 2.0].map(crate::base::Scalar::of);
+    let slots = scalar_slots(&scalars, &[problem.dtype.compute(); 2]);
     let mut array = |len| encode(dtype, &(0..len).map(|_| number()).collect::<Vec<_>>());
     let (inputs, output) = problem.lengths();
     let inputs: Vec<Vec<u8>> = inputs.into_iter().map(&mut array).collect();
@@ -165,7 +166,7 @@ fn emulate(problem: &Sparse, random: &mut StdRng) -> Result<(), String> {
                 }
                 Argument::Output => vec![out.clone()],
                 Argument::Partials => vec![partials.clone()],
-                Argument::Scalars => vec![file("scalars", bytemuck::cast_slice(&scalars), 256)],
+                Argument::Scalars => vec![file("scalars", bytemuck::cast_slice(&slots), 256)],
             });
         run(
             folder.path(),

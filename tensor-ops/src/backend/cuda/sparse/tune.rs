@@ -6,7 +6,7 @@ use super::{Choice, Plan, formats};
 use crate::backend::PlanOptions;
 use crate::backend::cuda::trial::Trial;
 use crate::backend::cuda::{self, Backend, Routed, winner};
-use crate::backend::sparse::Sparse;
+use crate::ir::sparse::Sparse;
 use crate::{Result, Route};
 
 /// The seconds for which each candidate is timed.

@@ -7,17 +7,17 @@ use std::fmt;
 
 use cuda_safe::cusparse::{
     Algorithm, Dense, DenseLayout, Format, Handle, Matrix, MatrixOptions, Operation as Transform,
-    Order, Scalar, Sddmm, SharedHandle, SpGemm, SpGemmAlgorithm, SpMm, SpMv, Structure, Value,
+    Order, Scalar as _, Sddmm, SharedHandle, SpGemm, SpGemmAlgorithm, SpMm, SpMv, Structure, Value,
 };
 use cuda_safe::{Buffer, Stream, View, ViewMut};
-use num_complex::Complex64;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::formats;
 use crate::backend::cuda::{Backend, Memory};
-use crate::backend::sparse::{Operation, Sparse, Values};
-use crate::dtype::with_element;
+use crate::base::Scalar;
+use crate::base::dtype::with_element;
+use crate::ir::sparse::{Operation, Sparse, Values};
 use crate::{Element, Error, Result};
 
 /// A storage format, with one of cuSPARSE's algorithms for it.
@@ -60,7 +60,7 @@ impl Variant {
     }
 }
 
-type Run = Box<dyn FnMut(&Handle, Memory<'_>, &[Complex64]) -> cuda_safe::Result<()> + Send>;
+type Run = Box<dyn FnMut(&Handle, Memory<'_>, &[Scalar]) -> cuda_safe::Result<()> + Send>;
 
 pub(in crate::backend::cuda) struct Plan {
     problem: Sparse,
@@ -105,7 +105,7 @@ impl Plan {
         &self,
         stream: &Stream,
         memory: Memory<'_>,
-        scalars: &[Complex64],
+        scalars: &[Scalar],
     ) -> Result<()> {
         let mut handle = self.handle.lock();
         let (mut own, mut shared);
@@ -178,9 +178,9 @@ fn product<T: Value<Scalar: Element> + Element>(
     else {
         unreachable!("the caller has matched the operation")
     };
-    let factors = move |scalars: &[Complex64]| {
-        let beta = if accumulate { scalars[1] } else { 0.0.into() };
-        [scalars[0], beta].map(<T as Value>::Scalar::from_complex)
+    let factors = move |scalars: &[Scalar]| {
+        let beta = if accumulate { scalars[1] } else { Scalar::ZERO };
+        [scalars[0], beta].map(Scalar::to::<<T as Value>::Scalar>)
     };
     let (a, [rows, columns]) = (blank::<T>(handle, structure)?, structure.shape());
     let one = T::from_complex(1.0.into());
@@ -233,7 +233,7 @@ fn sample<T: Value>(
         let (x, y, out) = operands(&mut memory)?;
         let (x, y) = (Dense::reading(left, x)?, Dense::reading(right, y)?);
         let zero = bytemuck::Zeroable::zeroed();
-        sddmm.run_on_values(handle, Scalar::ONE, x, y, zero, out)
+        sddmm.run_on_values(handle, <T as Value>::Scalar::ONE, x, y, zero, out)
     }))
 }
 
@@ -256,7 +256,7 @@ fn multiply<T: Value>(
         let ((left, right, out), stream) = (operands(&mut memory)?, handle.stream());
         stream.copy(left, a.values_mut())?;
         stream.copy(right, b.values_mut())?;
-        spgemm.run(handle, Scalar::ONE, &a, &b, &mut c)?;
+        spgemm.run(handle, <T as Value>::Scalar::ONE, &a, &b, &mut c)?;
         stream.copy(c.values(), out)
     }))
 }

@@ -7,8 +7,9 @@ use std::process::Command;
 use rand::rngs::StdRng;
 
 use crate::backend::cuda::generate::{Argument, FILES, Recipe, Source, as_map_reduce};
-use crate::backend::problem::Problem;
+use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::Case;
+use crate::ir::problem::Problem;
 
 fn succeed(command: &mut Command) -> Result<(), String> {
     let output = command
@@ -76,11 +77,12 @@ pub(super) fn check(
     let (folder, operands) = (tempfile::tempdir().unwrap(), problem.modes().1);
     let (folder, expression) = (folder.path(), as_map_reduce(problem));
     let case = Case::new(&expression, random);
-    fs::write(folder.join("scalars"), bytemuck::cast_slice(&case.scalars)).unwrap();
     for (index, bytes) in case.bytes().iter().enumerate() {
         fs::write(folder.join(format!("operand{index}")), bytes).unwrap();
     }
     for launch in &recipe.launches {
+        let slots = scalar_slots(&case.host_scalars(), &launch.scalars);
+        fs::write(folder.join("scalars"), bytemuck::cast_slice(&slots)).unwrap();
         let (operand, mut partials) = (
             |index: usize| (format!("operand{index}"), operands[index].alignment),
             0,

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 
 use super::compile::compile;
 use super::generate::{self, Breadth, Card, Recipe, Source};
-use crate::backend::problem::Problem;
 use crate::backend::reference;
+use crate::ir::problem::Problem;
 use crate::{DType, Precision};
 
 const TYPES: [(DType, Precision); 8] = [

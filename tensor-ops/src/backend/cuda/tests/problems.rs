@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use crate::backend::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
 use crate::{BinaryOp, DType, Precision, Reduction};
 
 /// A contraction of packed row-major tensors. The extents are those of `a`, `b`, and so on.
@@ -125,7 +125,7 @@ pub(super) fn random(
         })
         .normalized();
     }
-    let nodes = vec![
+    let nodes = [
         Node::Input(0),
         Node::Input(1),
         Node::Scalar(0),
@@ -149,7 +149,7 @@ pub(super) fn random(
     Problem::MapReduce(MapReduce {
         extents,
         inputs: vec![a, b],
-        nodes,
+        nodes: nodes.map(|node| (node, dtype.compute())).into(),
         outputs,
         compute: dtype.compute(),
     })

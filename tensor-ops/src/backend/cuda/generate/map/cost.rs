@@ -1,11 +1,11 @@
 //! Predicts how long a map-reduce tiling takes.
 
 use super::emit::{Finish, is_staged};
-use super::{Ordered, Tiling, sums};
+use super::{Ordered, Tiling};
 use crate::backend::cuda::generate::Card;
 use crate::backend::cuda::generate::boxes::{self, Runs};
 use crate::backend::cuda::generate::card::blend;
-use crate::backend::problem::{MapReduce, Operand};
+use crate::ir::problem::{MapReduce, Operand};
 
 /// `doubt` scales the time of a problem that is large enough to stream.
 pub(super) fn seconds(
@@ -14,7 +14,11 @@ pub(super) fn seconds(
     card: &Card,
     doubt: f64,
 ) -> Option<f64> {
-    let summing = ordered.problem.outputs.iter().filter(|output| sums(output));
+    let summing = ordered
+        .problem
+        .outputs
+        .iter()
+        .filter(|output| output.reduces());
     let result: f64 = summing
         .map(|output| boxes::bytes(&output.operand, &ordered.problem.extents))
         .sum();
@@ -82,7 +86,7 @@ fn cycles(ordered: &Ordered<'_>, tiling: &Tiling, card: &Card) -> Option<f64> {
     let waits = 200.0 + staging + 40.0 * lead.passes as f64;
 
     let steps = boxes.steps.div_ceil(tiling.splits) as f64;
-    let finish = match problem.outputs.iter().any(sums) {
+    let finish = match problem.outputs.iter().any(|output| output.reduces()) {
         true => {
             let Finish { kept, team, .. } = Finish::new(ordered, tiling, &lead);
             60.0 * (kept * team).div_ceil(threads) as f64

@@ -2,12 +2,12 @@
 
 use cuda_safe::Grid;
 
-use super::{Ordered, Tiling, sums};
+use super::{Ordered, Tiling};
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Boxes, Runs, Walk};
-use crate::backend::cuda::generate::header::Header;
+use crate::backend::cuda::generate::header::{Header, type_name};
 use crate::backend::cuda::generate::{Card, SCALARS, Source};
-use crate::backend::problem::{MapReduce, Node, Operand, Output, PerMode};
+use crate::ir::problem::{MapReduce, Node, Operand, Output, PerMode};
 
 /// Whether the leading order would read an input in scraps, where its own order would not.
 pub(super) fn is_staged(input: &Operand, boxes: &Boxes, lead: &Walk) -> bool {
@@ -32,7 +32,11 @@ pub(super) struct Finish {
 
 impl Finish {
     pub(super) fn new(ordered: &Ordered<'_>, tiling: &Tiling, lead: &Walk) -> Self {
-        let summing = ordered.problem.outputs.iter().find(|output| sums(output));
+        let summing = ordered
+            .problem
+            .outputs
+            .iter()
+            .find(|output| output.reduces());
         let kept_modes = summing
             .map(|output| boxes::own_order(&output.operand))
             .unwrap_or_default();
@@ -97,24 +101,23 @@ fn staging(input: &Operand, boxes: &Boxes, lead: &Walk, threads: usize) -> Optio
 
 fn expression(problem: &MapReduce) -> Option<String> {
     let mut text = "#define EXPRESSION".to_owned();
-    for (index, node) in problem.nodes.iter().enumerate() {
-        let value = match *node {
-            Node::Input(input) => format!("input{input}"),
-            Node::Scalar(scalar) if scalar < SCALARS => {
-                format!("convert<Compute>(scalars.at[{scalar}])")
-            }
+    for (index, &(node, dtype)) in problem.nodes.iter().enumerate() {
+        let held = type_name(dtype.compute());
+        let value = match node {
+            Node::Input(n) => format!("value_of<{held}, In{n}>(reader{n}.held[pass].at[lane])"),
+            Node::Scalar(scalar) if scalar < SCALARS => format!("scalars.get<{held}>({scalar})"),
             Node::Scalar(_) => return None,
-            Node::Constant(bits) => format!("constant<Compute>({bits:#x}ull)"),
-            Node::Previous(output) => {
-                format!("convert<Compute>(output{output}.held[pass].at[lane])")
-            }
+            Node::Constant(bits) => format!("constant<{held}>({bits:#x}ull)"),
+            Node::Previous(n) => format!("convert<{held}>(output{n}.held[pass].at[lane])"),
+            Node::Cast(x) => format!("convert<{held}>(convert<{}>(node{x}))", type_name(dtype)),
             Node::Unary(op, x) => format!("op::{op}(node{x})"),
             Node::Binary(op, x, y) => format!("op::{op}(node{x}, node{y})"),
+            Node::Scale(factor, x) => format!("scale(node{factor}, node{x})"),
             Node::Select(condition, x, y) => {
                 format!("op::select(node{condition}, node{x}, node{y})")
             }
         };
-        text += &format!(" \\\n    const Compute node{index} = {value};");
+        text += &format!(" \\\n    const {held} node{index} = {value};");
     }
     for (index, output) in problem.outputs.iter().enumerate() {
         text += &format!(
@@ -152,7 +155,7 @@ pub(super) fn kernel(
     };
     let nowhere = vec![0; extents.len()];
 
-    let summing = problem.outputs.iter().find(|output| sums(output));
+    let summing = problem.outputs.iter().find(|output| output.reduces());
     let Finish {
         kept_modes,
         strides: partial_strides,
@@ -217,9 +220,9 @@ pub(super) fn kernel(
         header.structure(&format!("Out{index}"), |header| {
             header
                 .operand(operand)
-                .flag("SUMMED", sums(output))
+                .flag("SUMMED", output.reduces())
                 .optional("BETA", *beta);
-            if sums(output) {
+            if output.reduces() {
                 let (join, identity) = (
                     output.reduction.join(),
                     output.reduction.identity().to_bits(),
@@ -234,7 +237,8 @@ pub(super) fn kernel(
                     .flag("STAGED", false)
                     .flag(
                         "READ",
-                        beta.is_some() || problem.nodes.contains(&Node::Previous(index)),
+                        beta.is_some()
+                            || (problem.nodes.iter()).any(|node| node.0 == Node::Previous(index)),
                     )
                     .walk(&lead, operand, &nowhere);
             }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use self::emit::kernel;
 use super::boxes::{self, Boxes, Runs, Walk};
 use super::{Argument, Candidate, Card, Launch, Recipe};
-use crate::backend::problem::{MapReduce, Node, Operand, Output, PerMode, Problem};
-use crate::{BinaryOp, DType, Reduction};
+use crate::DType;
+use crate::ir::problem::{MapReduce, Node, Operand, Output, PerMode, Problem};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct Tiling {
@@ -33,29 +33,8 @@ impl Tiling {
 pub(in crate::backend::cuda) fn as_map_reduce(problem: &Problem) -> Cow<'_, MapReduce> {
     match problem {
         Problem::MapReduce(problem) => Cow::Borrowed(problem),
-        Problem::Contraction(problem) => Cow::Owned(MapReduce {
-            extents: problem.extents.clone(),
-            inputs: vec![problem.a.clone(), problem.b.clone()],
-            nodes: vec![
-                Node::Input(0),
-                Node::Input(1),
-                Node::Binary(BinaryOp::Multiply, 0, 1),
-                Node::Scalar(0),
-                Node::Binary(BinaryOp::Multiply, 3, 2),
-            ],
-            outputs: vec![Output {
-                operand: problem.out.clone(),
-                value: 4,
-                beta: problem.accumulate.then_some(1),
-                reduction: Reduction::Sum,
-            }],
-            compute: problem.out.dtype.compute(),
-        }),
+        Problem::Contraction(problem) => Cow::Owned(problem.as_formula(true)),
     }
-}
-
-fn sums(output: &Output) -> bool {
-    output.operand.strides.contains(&0)
 }
 
 /// A problem, with the order in which threads walk its tiles.
@@ -338,18 +317,18 @@ pub(super) fn sum_partials(
     let mut problem = MapReduce {
         extents: extents_now,
         inputs: Vec::new(),
-        nodes: vec![Node::Scalar(0)],
+        nodes: vec![(Node::Scalar(0), compute)],
         outputs: Vec::new(),
         compute,
     };
     for (index, (_, output)) in outputs.iter().enumerate() {
         let (partials, stride) = partials_like(&output.operand, extents, compute);
         problem.inputs.push(over(&partials, stride));
-        problem.nodes.push(Node::Input(index));
+        problem.nodes.push((Node::Input(index), compute));
         if scale {
             problem
                 .nodes
-                .push(Node::Binary(BinaryOp::Multiply, 0, problem.nodes.len() - 1));
+                .push((Node::Scale(0, problem.nodes.len() - 1), compute));
         }
         problem.outputs.push(Output {
             operand: over(&output.operand, 0),
@@ -376,6 +355,7 @@ pub(super) fn sum_partials(
         source,
         grid,
         arguments: arguments.collect(),
+        scalars: problem.scalar_types().into(),
     })
 }
 
@@ -385,7 +365,7 @@ pub(super) fn recipe(problem: &MapReduce, tiling: &Tiling, card: &Card) -> Optio
         .iter()
         .cloned()
         .enumerate()
-        .filter(|(_, output)| sums(output))
+        .filter(|(_, output)| output.reduces())
         .collect();
     let mut arguments: Vec<_> = (0..problem.inputs.len())
         .map(Argument::Input)
@@ -420,6 +400,7 @@ pub(super) fn recipe(problem: &MapReduce, tiling: &Tiling, card: &Card) -> Optio
             source,
             grid,
             arguments,
+            scalars: problem.scalar_types().into(),
         }]
         .into_iter()
         .chain(second)

@@ -12,7 +12,7 @@ use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::header::Header;
 use crate::backend::cuda::generate::{Argument, Launch, Recipe, Source, map};
-use crate::backend::problem::{Contraction, Operand, Output, PerMode};
+use crate::ir::problem::{Contraction, Operand, Output, PerMode};
 
 /// A tiling worked out in full.
 pub(super) struct Design {
@@ -282,6 +282,7 @@ pub(in crate::backend::cuda::generate) fn recipe(
         source,
         grid,
         arguments,
+        scalars: vec![design.engine.sum, result_type(&shape, blocks)],
     }];
     let [rows, columns, batch, depth] = shape.sizes;
     let mut summary = match tiling.cores {

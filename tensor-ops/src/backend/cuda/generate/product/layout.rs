@@ -7,7 +7,7 @@ use super::{Blocks, Schedule};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};
-use crate::backend::problem::{Operand, PerMode};
+use crate::ir::problem::{Operand, PerMode};
 
 /// One input's box: a batch of matrices.
 pub(super) struct Input {

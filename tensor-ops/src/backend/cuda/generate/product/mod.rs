@@ -17,7 +17,7 @@ pub(super) use search::candidates;
 
 use super::boxes::octaves_apart;
 use super::card::Cores;
-use crate::backend::problem::PerMode;
+use crate::ir::problem::PerMode;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct Tiling {

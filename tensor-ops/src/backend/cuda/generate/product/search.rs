@@ -12,7 +12,7 @@ use super::shape::{COLUMNS, DEPTH, OUT, Product, ROWS, Shape};
 use super::{Blocks, Schedule, Tiling};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::{self, Breadth, Candidate, boxes};
-use crate::backend::problem::{Contraction, PerMode};
+use crate::ir::problem::{Contraction, PerMode};
 
 type Lengths = PerMode<usize>;
 

@@ -2,7 +2,7 @@
 
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Runs};
-use crate::backend::problem::{Contraction, Operand, PerMode};
+use crate::ir::problem::{Contraction, Operand, PerMode};
 
 /// Groups of modes. The first two are also the sides.
 pub(super) const ROWS: usize = 0;

@@ -1,0 +1,222 @@
+//! Element types.
+
+use std::fmt::Debug;
+
+use half::{bf16, f16};
+use num_complex::{Complex32, Complex64};
+
+use super::{Scalar, convert};
+use crate::base::options::named_variants;
+
+/// An element type as a value. Complex types are named as in NumPy, by their total bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// [`struct@f16`].
+    F16,
+    /// [`bf16`].
+    Bf16,
+    /// [`f32`].
+    F32,
+    /// [`f64`].
+    F64,
+    /// complex64, a pair of f32: [`Complex32`].
+    C64,
+    /// complex128, a pair of f64: [`Complex64`].
+    C128,
+}
+
+named_variants!(
+    DType,
+    "element type",
+    F16 = "f16",
+    Bf16 = "bf16",
+    F32 = "f32",
+    F64 = "f64",
+    C64 = "complex64",
+    C128 = "complex128"
+);
+
+impl DType {
+    /// The size of an element in bytes.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F16 | Self::Bf16 => 2,
+            Self::F32 => 4,
+            Self::F64 | Self::C64 => 8,
+            Self::C128 => 16,
+        }
+    }
+
+    /// Whether elements have an imaginary part.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// Whether it is f64, or a pair of them.
+    pub(crate) const fn is_double(self) -> bool {
+        matches!(self, Self::F64 | Self::C128)
+    }
+
+    /// The type of its real part.
+    pub(crate) const fn real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The spacing near 1 of the numbers in which it is computed.
+    pub(crate) fn epsilon(self) -> f64 {
+        if self.is_double() {
+            f64::EPSILON
+        } else {
+            f32::EPSILON.into()
+        }
+    }
+
+    /// The type in which elements are multiplied and summed.
+    pub(crate) const fn compute(self) -> Self {
+        match self {
+            Self::F16 | Self::Bf16 => Self::F32,
+            wide => wide,
+        }
+    }
+
+    /// The narrowest type to [compute](Self::compute) in that loses nothing of either.
+    pub(crate) fn widest(self, other: Self) -> Self {
+        let double = self.is_double() || other.is_double();
+        match (self.is_complex() || other.is_complex(), double) {
+            (false, false) => Self::F32,
+            (false, true) => Self::F64,
+            (true, false) => Self::C64,
+            (true, true) => Self::C128,
+        }
+    }
+}
+
+mod sealed {
+    use super::Scalar;
+
+    pub trait Sealed {
+        fn into_host_scalar(value: Self) -> Scalar;
+
+        fn from_host_scalar(scalar: Scalar) -> Self;
+    }
+}
+
+/// A type that a tensor can hold: f16, bf16, f32, f64, [`Complex32`] or [`Complex64`].
+pub trait Element: sealed::Sealed + bytemuck::Pod + Debug + PartialEq + Send + Sync {
+    /// This type as a value.
+    const DTYPE: DType;
+
+    /// The type of scale factors and of arithmetic: f32 for f16 and bf16, otherwise `Self`.
+    type Scalar: Element;
+
+    /// The type of the real part: `Self`, unless that is complex.
+    type Real: Element;
+
+    /// The exact value, in the widest element type.
+    #[inline]
+    fn to_complex(self) -> Complex64 {
+        convert(self)
+    }
+
+    /// The rounded value. A real type drops the imaginary part.
+    #[inline]
+    fn from_complex(value: Complex64) -> Self {
+        convert(value)
+    }
+}
+
+macro_rules! elements {
+    ($($type:ty: $dtype:ident, $scalar:ty, $real:ty, $held:ident, |$x:ident| $convert:expr;)+) => {$(
+        impl sealed::Sealed for $type {
+            #[inline]
+            fn into_host_scalar(value: Self) -> Scalar {
+                Scalar::$held(value.into())
+            }
+
+            #[inline]
+            fn from_host_scalar($x: Scalar) -> Self {
+                $convert
+            }
+        }
+
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+            type Scalar = $scalar;
+            type Real = $real;
+        }
+    )+};
+}
+
+elements! {
+    f16: F16, f32, Self, F32, |x| Self::from_f32(x.rounded_to_odd());
+    bf16: Bf16, f32, Self, F32, |x| Self::from_f32(x.rounded_to_odd());
+    f32: F32, f32, Self, F32, |x| x.singles()[0];
+    f64: F64, f64, Self, F64, |x| x.doubles()[0];
+    Complex32: C64, Self, f32, C64, |x| bytemuck::cast(x.singles());
+    Complex64: C128, Self, f64, C128, |x| bytemuck::cast(x.doubles());
+}
+
+/// Element types that element-wise arithmetic combines without a cast: a type with itself, and a
+/// complex type with that of its real part, in either order.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` and `{U}` do not combine; convert one of them with `cast`"
+)]
+pub trait Promote<U: Element>: Element {
+    /// The type of the result: the complex one, if they differ.
+    type Output: Element;
+}
+
+impl<T: Element> Promote<T> for T {
+    type Output = T;
+}
+
+macro_rules! promote {
+    ($($real:ty, $complex:ty);+) => {$(
+        impl Promote<$real> for $complex {
+            type Output = Self;
+        }
+
+        impl Promote<$complex> for $real {
+            type Output = $complex;
+        }
+    )+};
+}
+
+promote!(f32, Complex32; f64, Complex64);
+
+/// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!(@ $dtype, $T, $body, F16 => half::f16, Bf16 => half::bf16, F32 => f32, F64 => f64,
+            C64 => num_complex::Complex32, C128 => num_complex::Complex64)
+    };
+    (@ $dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+ => $rust:ty),*) => {
+        match $dtype {
+            $($($crate::DType::$variant)|+ => {
+                type $T = $rust;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// Rounds a file's value to `T`, or says that it would become infinite.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+#[inline]
+pub(crate) fn narrow<T: Element>(value: Complex64) -> Result<T, String> {
+    let rounded = T::from_complex(value);
+    if rounded.to_complex().is_finite() || !value.is_finite() {
+        return Ok(rounded);
+    }
+    let part = std::cmp::max_by(value.re, value.im, |a, b| a.abs().total_cmp(&b.abs()));
+    Err(format!(
+        "it holds {part:?}, which is too large for {}",
+        T::DTYPE
+    ))
+}

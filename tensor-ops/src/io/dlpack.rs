@@ -1,0 +1,342 @@
+//! DLPack 1.x, through which PyTorch, JAX, CuPy and NumPy share memory without a copy.
+//!
+//! The pointers are to a `DLManagedTensorVersioned`, so any crate's declaration of it will do. In
+//! Python they are the contents of a `dltensor_versioned` capsule.
+//!
+//! On CUDA, both directions take a [`Device`] whose stream is the consumer's, as the `stream` of
+//! `__dlpack__` is.
+
+#![allow(unsafe_code, reason = "DLPack hands over raw memory")]
+
+use std::borrow::Cow;
+use std::ffi::c_void;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+
+use dlpark::DlpackFlags;
+use dlpark::ffi::{
+    self, DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned,
+    DLPackVersion, DLTensor,
+};
+
+use super::check_aligned;
+use crate::backend::{Backend, Bytes, BytesMut};
+use crate::base::layout::Layout;
+use crate::{DType, Device, Element, Error, Result, Tensor, TensorView, TensorViewMut};
+
+fn unusable(problem: impl fmt::Display) -> Error {
+    Error::Interop(format!("DLPack: {problem}"))
+}
+
+fn data_type(dtype: DType) -> DLDataType {
+    let code = match dtype {
+        DType::Bf16 => DLDataTypeCode::BFLOAT,
+        DType::C64 | DType::C128 => DLDataTypeCode::COMPLEX,
+        DType::F16 | DType::F32 | DType::F64 => DLDataTypeCode::FLOAT,
+    };
+    DLDataType {
+        code,
+        bits: (8 * dtype.size()) as u8,
+        lanes: 1,
+    }
+}
+
+fn place(device: &Device) -> DLDevice {
+    let (device_type, device_id) = match device.backend() {
+        Backend::Cpu => (DLDeviceType::CPU, 0),
+        #[cfg(feature = "cuda")]
+        Backend::Cuda(cuda) => (DLDeviceType::CUDA, cuda.stream().device().ordinal() as i32),
+    };
+    DLDevice {
+        device_type,
+        device_id,
+    }
+}
+
+/// What an exported tensor's `manager_ctx` points to.
+struct Exported<T> {
+    tensor: Tensor<T>,
+    consumer: Device,
+    /// The extents, then the strides.
+    axes: Vec<i64>,
+}
+
+impl<T: Element> Exported<T> {
+    /// The address of the memory. On CUDA this counts as a write on the consumer's stream, which
+    /// orders that stream after earlier work, and later work and the freeing after that stream.
+    fn touch(&mut self) -> Result<*mut u8> {
+        match self.tensor.storage.bytes_mut() {
+            BytesMut::Cpu(bytes) => Ok(bytes.as_mut_ptr()),
+            #[cfg(feature = "cuda")]
+            BytesMut::Cuda(bytes) => {
+                let stream = self
+                    .consumer
+                    .cuda_stream()
+                    .expect("the consumer is on the tensor's card");
+                Ok(stream.enqueue()?.write(bytes)? as *mut u8)
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// `managed` came from [`export`] with this `T`, and is not used again.
+unsafe extern "C" fn delete<T: Element>(managed: *mut DLManagedTensorVersioned) {
+    // SAFETY: `export` made both pointers from boxes.
+    let mut exported =
+        unsafe { Box::from_raw(Box::from_raw(managed).manager_ctx.cast::<Exported<T>>()) };
+    if let Err(error) = exported.touch() {
+        tracing::warn!(%error, device = %exported.consumer, "leaking an exported tensor, which may be in use");
+        std::mem::forget(exported);
+    }
+}
+
+/// Gives a tensor away. The receiver calls the `deleter` once, which frees the memory.
+///
+/// `consumer` has the stream on which the receiver works. That stream waits for the work that
+/// writes the tensor, and the memory is not reused before the work that it has at the deletion.
+///
+/// # Errors
+///
+/// If `consumer` does not have the tensor's memory.
+pub fn export<T: Element>(tensor: Tensor<T>, consumer: &Device) -> Result<NonNull<c_void>> {
+    consumer.check_holds(tensor.device())?;
+    let rank = tensor.shape().len();
+    let ndim = i32::try_from(rank).map_err(unusable)?;
+    let (extents, strides) = (tensor.shape().iter(), tensor.layout.strides.iter());
+    let axes = extents
+        .map(|&extent| extent as i64)
+        .chain(strides.map(|&stride| stride as i64))
+        .collect();
+    let mut exported = Box::new(Exported {
+        tensor,
+        consumer: consumer.clone(),
+        axes,
+    });
+    let (data, shape) = (exported.touch()?.cast(), exported.axes.as_mut_ptr());
+    Ok(NonNull::from(Box::leak(Box::new(DLManagedTensorVersioned {
+        version: DLPackVersion {
+            major: ffi::DLPACK_MAJOR_VERSION,
+            minor: 0,
+        },
+        manager_ctx: Box::into_raw(exported).cast(),
+        deleter: Some(delete::<T>),
+        flags: DlpackFlags::empty(),
+        dl_tensor: DLTensor {
+            data,
+            device: place(consumer),
+            ndim,
+            dtype: data_type(T::DTYPE),
+            shape,
+            strides: shape.wrapping_add(rank),
+            byte_offset: 0,
+        },
+    })))
+    .cast())
+}
+
+/// Calls a producer's deleter on drop.
+#[derive(Debug)]
+struct Owner(NonNull<DLManagedTensorVersioned>);
+
+// SAFETY: the caller of `import` promises that any thread may call the deleter.
+unsafe impl Send for Owner {}
+// SAFETY: a shared reference gives access to nothing.
+unsafe impl Sync for Owner {}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // SAFETY: `import` took the tensor over, and this is the one call of its deleter.
+        unsafe {
+            if let Some(deleter) = self.0.as_ref().deleter {
+                deleter(self.0.as_ptr());
+            }
+        }
+    }
+}
+
+enum Memory {
+    Host(NonNull<[u8]>),
+    #[cfg(feature = "cuda")]
+    Cuda(cuda_safe::Buffer<u8>),
+}
+
+// SAFETY: the host's bytes are held as a `Box<[u8]>` would hold them.
+unsafe impl Send for Memory {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Memory {}
+
+#[cfg(feature = "cuda")]
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // The buffer alone would wait only once no graph holds it, but the producer may write now.
+        if let Self::Cuda(buffer) = self {
+            buffer.wait_before_drop();
+        }
+    }
+}
+
+/// Another library's tensor, with any strides.
+///
+/// Dropping it waits for its work. Its deleter is called then, or when the last plan that has
+/// captured it lets it go.
+pub struct Imported<T> {
+    device: Device,
+    layout: Layout,
+    read_only: bool,
+    memory: Memory,
+    _owner: Arc<OnceLock<Owner>>,
+    element: PhantomData<T>,
+}
+
+/// # Safety
+///
+/// `tensor` is a valid DLPack tensor.
+unsafe fn layout_of(tensor: &DLTensor, dtype: DType) -> Result<Layout> {
+    let rank = usize::try_from(tensor.ndim).map_err(|_| unusable("its rank is negative"))?;
+    let read = |axes: *mut i64| {
+        // SAFETY: unless null, the shape and the strides have `ndim` elements.
+        (!axes.is_null()).then(|| unsafe { std::slice::from_raw_parts(axes, rank) })
+    };
+    let shape = read(tensor.shape)
+        .or((rank == 0).then_some(&[]))
+        .ok_or_else(|| unusable("it has no shape"))?;
+    let extents = shape
+        .iter()
+        .map(|&extent| usize::try_from(extent))
+        .collect::<Result<Vec<_>, _>>();
+    let extents = extents.map_err(|_| unusable(format!("{shape:?} is not a shape")))?;
+    let Some(strides) = read(tensor.strides) else {
+        return Layout::row_major(&extents, dtype);
+    };
+    let strides = strides
+        .iter()
+        .map(|&stride| isize::try_from(stride))
+        .collect::<Result<Vec<_>, _>>();
+    Layout::spanning(&extents, &strides.map_err(unusable)?, dtype)
+}
+
+/// Takes over another library's tensor. After an error it is still the caller's.
+///
+/// # Errors
+///
+/// If its version is not 1.x, its elements are not aligned `T`s, or it is not on `device`.
+///
+/// # Safety
+///
+/// - `managed` is a valid DLPack tensor that nothing else deletes, and any thread may delete it.
+/// - On CUDA it is in `device`'s context, and its earlier uses are ordered before `device`'s stream.
+/// - Until the result is dropped, nothing else writes from its lowest element to its highest, nor
+///   reads there if [`Imported::view_mut`] is used.
+/// - A `cuda_safe::Graph` into which the caller captures it is not launched after that.
+pub unsafe fn import<T: Element>(managed: NonNull<c_void>, device: &Device) -> Result<Imported<T>> {
+    let managed = managed.cast::<DLManagedTensorVersioned>();
+    // SAFETY: every version starts with this field.
+    let major = unsafe { managed.cast::<DLPackVersion>().read() }.major;
+    if major != ffi::DLPACK_MAJOR_VERSION {
+        return Err(unusable(format!("version {major} is not supported")));
+    }
+    // SAFETY: the caller's promise, for the version that is declared here.
+    let DLManagedTensorVersioned {
+        flags,
+        dl_tensor: tensor,
+        ..
+    } = unsafe { managed.read() };
+    if tensor.dtype != data_type(T::DTYPE) {
+        return Err(unusable(format!(
+            "its elements are {:?}, not {}",
+            tensor.dtype,
+            T::DTYPE
+        )));
+    }
+    if tensor.device != place(device) {
+        return Err(unusable(format!(
+            "it is on {:?}, not {device}",
+            tensor.device
+        )));
+    }
+    // SAFETY: the caller's promise.
+    let mut layout = unsafe { layout_of(&tensor, T::DTYPE) }?;
+    let len = layout.trim().len() * size_of::<T>();
+    let start = tensor
+        .data
+        .cast::<u8>()
+        .wrapping_add(tensor.byte_offset as usize)
+        .wrapping_sub(layout.offset * size_of::<T>());
+    check_aligned::<T>(start.addr(), len)?;
+    let start = match NonNull::new(start) {
+        _ if len == 0 => NonNull::<u128>::dangling().cast(),
+        start => start.ok_or_else(|| unusable("its data pointer is null"))?,
+    };
+
+    // It stays empty until nothing can fail.
+    let owner = Arc::new(OnceLock::new());
+    let memory = Memory::Host(NonNull::slice_from_raw_parts(start, len));
+    #[cfg(feature = "cuda")]
+    let memory = match device.cuda_stream() {
+        // SAFETY: the caller's promises are those of this function, and `owner` keeps the memory.
+        Some(stream) => Memory::Cuda(unsafe {
+            cuda_safe::Buffer::from_raw_parts(
+                stream,
+                start.addr().get() as u64,
+                len,
+                Arc::clone(&owner),
+            )
+        }?),
+        None => memory,
+    };
+    owner.get_or_init(|| Owner(managed));
+    Ok(Imported {
+        device: device.clone(),
+        layout,
+        read_only: flags.contains(DlpackFlags::READ_ONLY),
+        memory,
+        _owner: owner,
+        element: PhantomData,
+    })
+}
+
+impl<T: Element> Imported<T> {
+    /// A view of it.
+    pub fn view(&self) -> TensorView<'_, T> {
+        let bytes = match &self.memory {
+            // SAFETY: the owner keeps the bytes, and `import`'s caller lets nothing else write them.
+            Memory::Host(bytes) => Bytes::Cpu(unsafe { bytes.as_ref() }),
+            #[cfg(feature = "cuda")]
+            Memory::Cuda(buffer) => Bytes::Cuda(buffer.view()),
+        };
+        TensorView::new(&self.device, bytes, Cow::Borrowed(&self.layout))
+    }
+
+    /// A writable view of it.
+    ///
+    /// # Errors
+    ///
+    /// If its producer marked it read-only, or it may overlap itself.
+    pub fn view_mut(&mut self) -> Result<TensorViewMut<'_, T>> {
+        if self.read_only {
+            return Err(unusable("the tensor is read-only"));
+        }
+        self.layout.check_writable()?;
+        let bytes = match &mut self.memory {
+            // SAFETY: as in `view`; they are writable, and nothing else reads them either.
+            Memory::Host(bytes) => BytesMut::Cpu(unsafe { bytes.as_mut() }),
+            #[cfg(feature = "cuda")]
+            Memory::Cuda(buffer) => BytesMut::Cuda(buffer.view_mut()),
+        };
+        Ok(TensorViewMut::new(
+            &self.device,
+            bytes,
+            Cow::Borrowed(&self.layout),
+        ))
+    }
+}
+
+impl<T: Element> fmt::Debug for Imported<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Imported").field(&self.view()).finish()
+    }
+}

@@ -1,0 +1,196 @@
+//! Matrix Market files, and SciPy's sparse .npz files.
+//!
+//! ```
+//! use tensor_ops::{Device, mtx};
+//!
+//! let text = "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 4\n2 1 -1\n";
+//! let a = mtx::read(text.as_bytes())?.into_sparse::<f64>(&Device::cpu())?;
+//! assert_eq!(a.to_dense()?.to_vec()?, [4.0, -1.0, -1.0, 0.0]);
+//!
+//! let mut file = Vec::new();
+//! mtx::Writer::new().symmetry(mtx::Symmetry::Symmetric).write(&mut file, &a)?;
+//! assert_eq!(file, text.as_bytes());
+//! # Ok::<(), tensor_ops::Error>(())
+//! ```
+
+mod body;
+mod header;
+mod npz;
+mod words;
+mod write;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use num_complex::Complex64;
+
+use header::Header;
+pub use header::{Field, Symmetry};
+pub use npz::{read_npz, write_npz};
+pub use write::Writer;
+
+use crate::base::dtype::narrow;
+use crate::base::host_memory::host_zeros;
+use crate::base::layout::element_count;
+use crate::ir::pattern::assemble::Places;
+use crate::{DType, Device, Element, Error, Result, SparseMatrix, Tensor};
+
+/// A file may declare this many more rows than it has entries. Each takes an offset in memory.
+const SPARE_ROWS: usize = 1 << 26;
+
+/// The contents of a matrix file, before an element type and a device are chosen for them.
+pub struct Matrix {
+    shape: [usize; 2],
+    dtype: DType,
+    field: Field,
+    symmetry: Symmetry,
+    /// `None` in the array format, which lists its stored triangle column by column.
+    places: Option<Places>,
+    /// [`Field::parts`] numbers for each entry.
+    parts: Vec<f64>,
+}
+
+/// Reads a Matrix Market file or a SciPy .npz file, whichever its contents are.
+pub fn open(path: impl AsRef<Path>) -> Result<Matrix> {
+    let mut file = BufReader::new(File::open(path)?);
+    match file.fill_buf()?.starts_with(b"PK") {
+        true => read_npz(file),
+        false => read(file),
+    }
+}
+
+/// Reads Matrix Market text, which may be compressed with gzip.
+///
+/// Memory grows with the entries that arrive, not with what the header claims. A coordinate file
+/// may declare up to 2²⁶ more rows than it has entries.
+///
+/// # Errors
+///
+/// If it is not such a file, has more or fewer entries than it declares, or has an index out of
+/// range. The error gives the line.
+pub fn read(mut reader: impl Read) -> Result<Matrix> {
+    let mut start = Vec::new();
+    reader.by_ref().take(2).read_to_end(&mut start)?;
+    let mut bytes = start.chain(reader);
+    match start[..] {
+        [0x1f, 0x8b] => read_text(&mut MultiGzDecoder::new(bytes)),
+        _ => read_text(&mut bytes),
+    }
+}
+
+fn read_text(bytes: &mut dyn Read) -> Result<Matrix> {
+    let text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes);
+    let mut blocks = words::Blocks::new(text);
+    let header = Header::read(&mut blocks)?;
+    body::read(&header, &mut blocks)
+}
+
+fn at_line(line: usize, problem: impl fmt::Display) -> Error {
+    Error::MatrixFile(format!("line {line}: {problem}"))
+}
+
+/// Says what is wrong if the offsets of the rows, or of the transpose's, would take far more memory
+/// than the file.
+fn check_spare([rows, columns]: [usize; 2], entries: usize) -> Result<(), String> {
+    let (count, lines) = if rows >= columns {
+        (rows, "rows")
+    } else {
+        (columns, "columns")
+    };
+    if count.saturating_sub(entries) <= SPARE_ROWS {
+        return Ok(());
+    }
+    Err(format!(
+        "it declares {count} {lines} for {entries} entries, but a file may have at most {SPARE_ROWS} more {lines} than entries"
+    ))
+}
+
+impl Matrix {
+    /// `[rows, columns]`.
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// The element type that suits the file. For Matrix Market it is f64 or complex128.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Whether the file lists every element, in Matrix Market's array format.
+    pub fn is_dense(&self) -> bool {
+        self.places.is_none()
+    }
+
+    /// Converts the values to `T`, sums those at one place, and moves them to a device.
+    ///
+    /// A pattern's entries are ones. The zeros of an array are left out, and other zeros are kept.
+    ///
+    /// # Errors
+    ///
+    /// If the file is complex and `T` is real, or if it holds a finite number that is too large for `T`.
+    pub fn into_sparse<T: Element>(self, device: &Device) -> Result<SparseMatrix<T>> {
+        let Some(places) = &self.places else {
+            check_spare(self.shape, self.parts.len()).map_err(Error::MatrixFile)?;
+            return SparseMatrix::from_dense(self.into_tensor(&Device::cpu())?)?.to_device(device);
+        };
+        self.check_type::<T>()?;
+        let matrix = places.assemble(|entry| self.value(entry), self.symmetry.mirror())?;
+        drop(self);
+        SparseMatrix::upload(device, matrix)
+    }
+
+    /// As [`into_sparse`](Self::into_sparse), but gives every element.
+    pub fn into_tensor<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
+        if !self.is_dense() {
+            return self.into_sparse(device)?.to_dense();
+        }
+        self.check_type::<T>()?;
+        let (shape, mirror) = (self.shape, self.symmetry.mirror());
+        let mut dense: Vec<T> = host_zeros(element_count(&shape, T::DTYPE)?)?;
+        for (entry, [row, column]) in self.symmetry.array_places(shape).enumerate() {
+            let value = self.value(entry);
+            if let Some(mirror) = mirror {
+                dense[column * shape[1] + row] = mirror(value);
+            }
+            dense[row * shape[1] + column] = value;
+        }
+        drop(self);
+        Tensor::from_slice(device, shape, &dense)
+    }
+
+    #[inline]
+    fn value<T: Element>(&self, entry: usize) -> T {
+        T::from_complex(match self.field {
+            Field::Pattern => Complex64::ONE,
+            Field::Real | Field::Integer => self.parts[entry].into(),
+            Field::Complex => Complex64::new(self.parts[2 * entry], self.parts[2 * entry + 1]),
+        })
+    }
+
+    fn check_type<T: Element>(&self) -> Result<()> {
+        let dtype = T::DTYPE;
+        if self.field == Field::Complex && !dtype.is_complex() {
+            let text = format!("its complex values cannot be converted to {dtype}");
+            return Err(Error::MatrixFile(text));
+        }
+        if !dtype.is_double() {
+            for &part in &self.parts {
+                narrow::<T>(part.into()).map_err(Error::MatrixFile)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Matrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Matrix({} {:?})", self.dtype, self.shape)
+    }
+}

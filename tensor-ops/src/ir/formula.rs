@@ -1,0 +1,145 @@
+//! Element-wise formulas, in which each node has its own type.
+
+use smallvec::SmallVec;
+
+use crate::{BinaryOp, DType, UnaryOp};
+
+/// One value of a formula. Functions name their arguments by node index.
+///
+/// A value is held in the type that its own is [computed](DType::compute) in, and so are the
+/// arguments of every node but a cast. In complex arithmetic, a function that is defined only for
+/// real numbers looks at real parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    /// The element of the input with this index. An input whose strides are all zero is a scalar
+    /// on the device.
+    Input(usize),
+    /// The host scalar with this index, which is given at execution.
+    Scalar(usize),
+    /// The f64 with these bits. It takes up no host scalar, but each value makes another kernel.
+    Constant(u64),
+    /// What the output with this index, which does not reduce, held before the execution.
+    Previous(usize),
+    /// The nearest number of this node's type. No other node rounds to f16 or bf16.
+    Cast(usize),
+    Unary(UnaryOp, usize),
+    Binary(BinaryOp, usize, usize),
+    /// The product with a scale factor, which comes first. One whose imaginary part is zero scales
+    /// each part on its own, so an infinite part does not make the other NaN.
+    Scale(usize, usize),
+    /// The second node where the first is not zero, otherwise the third. A NaN in the one that is
+    /// not taken has no effect.
+    Select(usize, usize, usize),
+}
+
+impl Node {
+    /// The same node, with `place(index)` for the index of each node that it takes.
+    pub(crate) fn renumbered(self, mut place: impl FnMut(usize) -> usize) -> Self {
+        match self {
+            Self::Cast(x) => Self::Cast(place(x)),
+            Self::Unary(op, x) => Self::Unary(op, place(x)),
+            Self::Binary(op, x, y) => Self::Binary(op, place(x), place(y)),
+            Self::Scale(factor, x) => Self::Scale(place(factor), place(x)),
+            Self::Select(condition, x, y) => Self::Select(place(condition), place(x), place(y)),
+            leaf => leaf,
+        }
+    }
+
+    /// The nodes that it takes.
+    pub(crate) fn arguments(self) -> SmallVec<[usize; 3]> {
+        let mut arguments = SmallVec::new();
+        self.renumbered(|argument| {
+            arguments.push(argument);
+            argument
+        });
+        arguments
+    }
+}
+
+/// Nodes, of which each refers to earlier ones only. Its methods hold the rules of mixing types,
+/// and give the index of the node that they add.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Formula {
+    pub(crate) nodes: SmallVec<[(Node, DType); 6]>,
+}
+
+impl Formula {
+    /// A formula whose nodes are its inputs, which have these types.
+    pub(crate) fn over(inputs: impl IntoIterator<Item = DType>) -> Self {
+        let nodes = (0..).map(Node::Input).zip(inputs).collect();
+        Self { nodes }
+    }
+
+    pub(crate) fn last(&self) -> usize {
+        self.nodes.len() - 1
+    }
+
+    pub(crate) fn dtype(&self, node: usize) -> DType {
+        self.nodes[node].1
+    }
+
+    pub(crate) fn push(&mut self, node: Node, dtype: DType) -> usize {
+        self.nodes.push((node, dtype));
+        self.last()
+    }
+
+    /// `x` as it would be stored, which differs from how it is held only in f16 and bf16.
+    fn stored(&mut self, x: usize) -> usize {
+        match self.dtype(x) {
+            half if half != half.compute() => self.push(Node::Cast(x), half),
+            _ => x,
+        }
+    }
+
+    /// What storing `x`, and converting it after that, would give.
+    pub(crate) fn cast(&mut self, x: usize, dtype: DType) -> usize {
+        let x = self.stored(x);
+        match self.dtype(x) == dtype {
+            true => x,
+            false => self.push(Node::Cast(x), dtype),
+        }
+    }
+
+    /// The arguments in one type that loses nothing of any, and that type.
+    fn promoted<const N: usize>(&mut self, arguments: [usize; N]) -> ([usize; N], DType) {
+        let types = arguments.map(|x| self.dtype(x));
+        if types.iter().all(|&dtype| dtype == types[0]) {
+            return (arguments, types[0]);
+        }
+        let dtype = types.into_iter().fold(DType::F32, DType::widest);
+        (arguments.map(|x| self.cast(x, dtype)), dtype)
+    }
+
+    pub(crate) fn unary(&mut self, op: UnaryOp, x: usize) -> usize {
+        self.push(Node::Unary(op, x), self.dtype(x))
+    }
+
+    /// A comparison sees its arguments as they would be stored.
+    pub(crate) fn binary(&mut self, op: BinaryOp, x: usize, y: usize) -> usize {
+        let (pair, dtype) = self.promoted([x, y]);
+        let [x, y] = pair.map(|x| if op.compares() { self.stored(x) } else { x });
+        self.push(Node::Binary(op, x, y), dtype)
+    }
+
+    pub(crate) fn select(&mut self, condition: usize, x: usize, y: usize) -> usize {
+        let ([condition, x, y], dtype) = self.promoted([condition, x, y]);
+        self.push(Node::Select(condition, x, y), dtype)
+    }
+
+    /// Adds the nodes of `other`, and gives the index of its last. `leaf` gives the node of this
+    /// formula that stands for one that takes no arguments.
+    pub(crate) fn append(
+        &mut self,
+        other: &Self,
+        mut leaf: impl FnMut(&mut Self, Node, DType) -> usize,
+    ) -> usize {
+        let mut places = SmallVec::<[usize; 8]>::new();
+        for &(node, dtype) in &other.nodes {
+            places.push(match node.arguments().is_empty() {
+                true => leaf(self, node, dtype),
+                false => self.push(node.renumbered(|argument| places[argument]), dtype),
+            });
+        }
+        places[other.last()]
+    }
+}

@@ -1,0 +1,19 @@
+//! What back ends compute, and programs made of it: validated, hashable and free of pointers.
+
+#[cfg(feature = "linalg")]
+pub(crate) mod decomposition;
+pub(crate) mod formula;
+pub(crate) mod hazards;
+mod normalize;
+pub(crate) mod pattern;
+pub(crate) mod problem;
+mod program;
+pub(crate) mod sparse;
+mod workload;
+
+pub(crate) use formula::{Formula, Node};
+pub(crate) use program::{Access, Buffer, Coefficient, Phase, Program, Step};
+pub(crate) use workload::{Distribution, HostWork, Workload};
+
+/// The alignment in bytes of every allocation.
+pub(crate) const ALIGNMENT: usize = 256;

@@ -1,0 +1,157 @@
+//! Einsums and their gradients: parse, bind extents, order, slice, and lower along the path.
+
+mod bind;
+mod einsum;
+mod expression;
+mod gradient;
+mod job;
+mod lower;
+pub(crate) mod network;
+mod signature;
+mod slices;
+mod term;
+
+use std::hash::{Hash, Hasher};
+
+pub use einsum::Einsum;
+pub(crate) use job::{Memo, Work, check_result};
+pub(crate) use signature::{Factors, PLAIN, Scaling, Signature};
+
+use super::{Arguments, Op, Rules, View};
+use crate::backend::{Backend, Effort};
+use crate::ir::{Buffer, Program};
+use crate::order::{Path, Slicing};
+use crate::{Error, Result};
+use einsum::Settings;
+use job::Job;
+
+/// `out = alpha · einsum(inputs) + beta · out`, whose scalars are `[alpha, beta]`, or its gradients.
+#[derive(Clone, Debug)]
+pub(crate) struct Contract {
+    pub(crate) einsum: Einsum,
+    scaling: Scaling,
+    /// The operands whose gradients are the results. The last input is then the cotangent, and no
+    /// input is sparse or repeats elements.
+    gradients: Option<Vec<usize>>,
+    /// Inference has to order the einsum and find the patterns of sparse products, which is most of
+    /// lowering it. So it keeps the steps, from buffers that start with each view's lowest element.
+    steps: Program,
+}
+
+/// An einsum that is ready to run on operands like those of its signature.
+pub(crate) struct Planned {
+    pub(crate) signature: Signature,
+    pub(crate) result: View,
+    pub(crate) path: Path,
+    pub(crate) slicing: Slicing,
+    pub(crate) work: Work,
+}
+
+impl Hash for Contract {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.einsum, self.scaling, &self.gradients).hash(state);
+    }
+}
+
+impl Contract {
+    pub(crate) fn new(einsum: Einsum, scaling: Scaling) -> Self {
+        Self {
+            einsum,
+            scaling,
+            gradients: None,
+            steps: Program::default(),
+        }
+    }
+
+    /// Plans it alone, with all its settings. `effort` is the one to make unless tuning was asked for.
+    /// A call that is to slice `like` an earlier one follows its path too.
+    pub(crate) fn plan(
+        &self,
+        arguments: &Arguments,
+        backend: &Backend,
+        effort: Effort,
+        like: Option<&Planned>,
+    ) -> Result<Planned> {
+        let Self {
+            einsum, scaling, ..
+        } = self;
+        let (inputs, output) = (&arguments.inputs, arguments.outputs.first());
+        let job = Job::new(einsum, einsum.settings.clone(), inputs, output, *scaling)?;
+        job.plan(backend, effort, like)
+    }
+}
+
+impl Rules for Contract {
+    fn infer(
+        &mut self,
+        Arguments {
+            inputs, outputs, ..
+        }: &Arguments,
+    ) -> Result<Vec<View>> {
+        // Among other operations it is never sliced, and none of its steps is skipped.
+        let (memory_limit, constants) = (None, Vec::new());
+        let settings = Settings {
+            memory_limit,
+            constants,
+            ..self.einsum.settings.clone()
+        };
+        let (inputs, output) = match (&self.gradients, &inputs[..]) {
+            (Some(_), [operands @ .., cotangent]) => (operands, Some(cotangent)),
+            _ => (&inputs[..], outputs.first()),
+        };
+        let mut job = Job::new(&self.einsum, settings, inputs, output, self.scaling)?;
+        if let Some(of) = &self.gradients {
+            let results;
+            (self.steps, results) = gradient::lower(&job, &job.order()?, of)?;
+            return Ok(results);
+        }
+        self.steps = job.lower_whole()?.0;
+        if output.is_some() {
+            check_result(job.result.pattern.as_ref(), None)?;
+        }
+        Ok(vec![job.result])
+    }
+
+    fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
+        program.append(&self.steps, &arguments.scalars, |buffer| {
+            let view = match buffer {
+                Buffer::Input(index) => &arguments.inputs[index],
+                Buffer::Output(index) | Buffer::Temporary(index) => &arguments.outputs[index],
+            };
+            (view.buffer, view.bytes().start)
+        });
+        Ok(())
+    }
+}
+
+impl Op {
+    pub(crate) fn contract(einsum: Einsum, scaling: Scaling) -> Self {
+        Self::Contract(Box::new(Contract::new(einsum, scaling)))
+    }
+
+    /// The gradients of an einsum with respect to the operands at the positions `of`.
+    pub(crate) fn contract_gradient(einsum: Einsum, of: &[usize]) -> Self {
+        let contract = Contract::new(einsum, Scaling::new(1, PLAIN));
+        Self::Contract(Box::new(Contract {
+            gradients: Some(of.to_vec()),
+            ..contract
+        }))
+    }
+}
+
+impl Einsum {
+    /// NumPy's `matmul`: leading axes are batches and broadcast, and either side may be a vector.
+    pub(crate) fn matmul(a: &[usize], b: &[usize]) -> Result<Self> {
+        let (expression, inner) = match (a, b) {
+            (&[j], &[k]) => ("j,j->", [j, k]),
+            (&[.., j], &[k]) => ("...ij,j->...i", [j, k]),
+            (&[j], &[.., k, _]) => ("j,...jk->...k", [j, k]),
+            (&[.., j], &[.., k, _]) => ("...ij,...jk->...ik", [j, k]),
+            _ => return Err(Error::Shape("each needs at least one axis".to_owned())),
+        };
+        match inner[0] == inner[1] {
+            true => Self::new(expression),
+            false => Err(Error::Shape(format!("the inner extents {inner:?} differ"))),
+        }
+    }
+}

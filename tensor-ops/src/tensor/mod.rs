@@ -1,0 +1,23 @@
+//! What users hold: tensors, views, formulas, einsums, sparse matrices and decompositions.
+//!
+//! Each call builds an operation and hands it to `eager`. Nothing here knows how one is lowered.
+
+pub(crate) mod blocks;
+mod create;
+mod display;
+mod eager;
+pub(crate) mod einsum;
+pub(crate) mod einsum_plan;
+pub(crate) mod expr;
+pub(crate) mod fixed;
+#[cfg(feature = "linalg")]
+pub mod linalg;
+pub(crate) mod operand;
+pub(crate) mod owned;
+#[cfg(feature = "mpi")]
+mod ranks;
+pub(crate) mod sparse;
+pub(crate) mod view;
+
+pub use create::concatenate;
+pub(crate) use owned::check_count;

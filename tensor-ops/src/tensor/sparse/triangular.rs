@@ -1,0 +1,155 @@
+//! Triangular solves.
+
+use std::fmt;
+
+use super::SparseMatrix;
+use crate::backend::Substitution;
+use crate::ir::pattern::Pattern;
+use crate::ir::sparse::Triangular;
+use crate::{AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut};
+
+/// The part of a matrix that a [`TriangularSolver`] uses. Other entries are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Triangle {
+    /// The diagonal and what is below it.
+    Lower,
+    /// The diagonal and what is above it.
+    Upper,
+    /// What is below the diagonal, with ones on it.
+    UnitLower,
+    /// What is above the diagonal, with ones on it.
+    UnitUpper,
+}
+
+/// Solves `A · x = b` for a triangle of a sparse matrix, of which it keeps a copy.
+///
+/// ```
+/// # use tensor_ops::{Device, SparseMatrix, Tensor, Triangle, TriangularSolver};
+/// let device = Device::best();
+/// let a = SparseMatrix::from_triplets(&device, [2, 2], [(0, 0, 2.0), (1, 0, 1.0), (1, 1, 4.0)])?;
+/// let b = Tensor::from_slice(&device, [2], &[2.0, 9.0])?;
+/// let mut x = Tensor::zeros(&device, [2])?;
+/// TriangularSolver::new(&a, Triangle::Lower, b.shape())?.solve_into(&b, &mut x)?;
+/// assert_eq!(x.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), tensor_ops::Error>(())
+/// ```
+pub struct TriangularSolver<T> {
+    problem: Triangular,
+    substitution: Substitution,
+    /// Packed stand-ins for views of `b` and `x`.
+    packed: [Tensor<T>; 2],
+    copy: Einsum,
+}
+
+impl<T: Element> TriangularSolver<T> {
+    /// Analyses a square matrix for right-hand sides of `shape`: `[rows]`, or `[rows, count]`.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes do not fit, the type has 16 bits, or the triangle has a zero on its diagonal.
+    pub fn new(
+        matrix: &SparseMatrix<T>,
+        triangle: Triangle,
+        shape: impl AsRef<[usize]>,
+    ) -> Result<Self> {
+        let (shape, [rows, columns], device) = (shape.as_ref(), matrix.shape(), matrix.device());
+        if rows != columns || shape.first() != Some(&rows) {
+            return Err(Error::Shape(format!(
+                "a triangular solve needs a square matrix and as many rows on the right, but the shapes are {:?} and {shape:?}",
+                matrix.shape()
+            )));
+        }
+        if T::DTYPE.size() == 2 {
+            let text = format!("a triangular solve in {} is not supported", T::DTYPE);
+            return Err(Error::Sparse(text));
+        }
+        let packed = [Tensor::zeros(device, shape)?, Tensor::zeros(device, shape)?];
+        let problem = Triangular {
+            pattern: matrix.pattern().clone(),
+            dtype: T::DTYPE,
+            lower: matches!(triangle, Triangle::Lower | Triangle::UnitLower),
+            unit: matches!(triangle, Triangle::UnitLower | Triangle::UnitUpper),
+            width: shape[1..].iter().product(),
+        };
+        check_diagonal(&problem, matrix)?;
+        Ok(Self {
+            substitution: device.backend().analyse(&problem, matrix.values().bytes)?,
+            problem,
+            packed,
+            copy: Einsum::new("...")?,
+        })
+    }
+
+    /// Takes new values from the analysed matrix, or from one that shares its indices.
+    pub fn update(&mut self, matrix: &SparseMatrix<T>) -> Result<()> {
+        let device = self.packed[0].device();
+        device.check_holds(matrix.device())?;
+        check_pattern(&self.problem.pattern, matrix.pattern())?;
+        check_diagonal(&self.problem, matrix)?;
+        self.substitution
+            .update(device.backend(), matrix.values().bytes)
+    }
+
+    /// Writes the solution for `b` to `x`, on the stream of `x`. Both may be any views.
+    ///
+    /// On a CUDA device this neither allocates device memory nor waits.
+    pub fn solve_into<'o>(
+        &mut self,
+        b: impl AsOperand<Element = T>,
+        x: impl Into<TensorViewMut<'o, T>>,
+    ) -> Result<()> {
+        let (operand, x) = (b.as_operand(), x.into());
+        let (mut b, [packed_b, packed_x]) = (operand.dense()?, &mut self.packed);
+        packed_b.device().check_holds(b.device())?;
+        packed_b.device().check_holds(x.device())?;
+        if b.shape() != packed_b.shape() || x.shape() != packed_b.shape() {
+            return Err(Error::Shape(format!(
+                "the solver is for shape {:?}, but b has {:?} and x has {:?}",
+                packed_b.shape(),
+                b.shape(),
+                x.shape()
+            )));
+        }
+        if !b.layout.is_row_major() || b.bytes.alignment() < 16 {
+            self.copy.run_into([&b], &mut *packed_b)?;
+            b = packed_b.view();
+        }
+        let backend = x.device().backend();
+        if x.layout.is_row_major() && x.bytes.alignment() >= 16 {
+            return self.substitution.solve(backend, b.bytes, x.bytes);
+        }
+        self.substitution
+            .solve(backend, b.bytes, packed_x.view_mut().bytes)?;
+        self.copy.run_into([&*packed_x], x)
+    }
+}
+
+/// Fails unless a matrix has the indices that something was prepared for.
+fn check_pattern(prepared: &Pattern, given: &Pattern) -> Result<()> {
+    if prepared == given {
+        return Ok(());
+    }
+    Err(Error::Sparse(
+        "the matrix does not share the indices of the one that was analysed".to_owned(),
+    ))
+}
+
+fn check_diagonal<T: Element>(problem: &Triangular, matrix: &SparseMatrix<T>) -> Result<()> {
+    if problem.unit {
+        return Ok(());
+    }
+    let diagonal = matrix.diagonal()?.to_vec()?;
+    match diagonal.iter().position(|value| *value == T::zeroed()) {
+        Some(row) => Err(Error::ZeroDiagonal { row }),
+        None => Ok(()),
+    }
+}
+
+impl<T: Element> fmt::Debug for TriangularSolver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TriangularSolver")
+            .field(&self.problem)
+            .finish()
+    }
+}
