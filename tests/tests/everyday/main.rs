@@ -2,6 +2,7 @@
 
 mod expressions;
 mod fixed;
+mod functions;
 mod gpu_kernels;
 #[cfg(feature = "optional")]
 mod interop;

@@ -1,18 +1,15 @@
 //! The functions of elements, as `functions.cuh` has them for CUDA.
 
-use num_complex::{Complex, ComplexFloat};
+use num_complex::{Complex, Complex64, ComplexFloat, c64};
 use num_traits::{Float, One, Zero};
 
+use super::complex::{self, hyperbolic, swap};
 use crate::{BinaryOp, Element, UnaryOp};
 
 /// A type in which the CPU computes.
 pub(super) trait Compute: Element + Default + ComplexFloat {
     /// A real type drops `im`.
     fn from_parts(re: <Self as ComplexFloat>::Real, im: <Self as ComplexFloat>::Real) -> Self;
-
-    fn divide(self, by: Self) -> Self;
-
-    fn power(self, exponent: Self) -> Self;
 }
 
 macro_rules! compute {
@@ -22,44 +19,12 @@ macro_rules! compute {
             fn from_parts(re: Self, _: Self) -> Self {
                 re
             }
-
-            #[inline]
-            fn divide(self, by: Self) -> Self {
-                self / by
-            }
-
-            #[inline]
-            fn power(self, exponent: Self) -> Self {
-                self.powf(exponent)
-            }
         }
 
         impl Compute for Complex<$real> {
             #[inline]
             fn from_parts(re: $real, im: $real) -> Self {
                 Self::new(re, im)
-            }
-
-            /// Smith's method, which never squares the divisor out of range.
-            #[inline]
-            fn divide(self, by: Self) -> Self {
-                if by.im == 0.0 {
-                    self / by.re
-                } else if by.re.abs() >= by.im.abs() {
-                    let ratio = by.im / by.re;
-                    self * Self::new(1.0, -ratio) / (by.re + by.im * ratio)
-                } else {
-                    let ratio = by.re / by.im;
-                    self * Self::new(ratio, -1.0) / (by.re * ratio + by.im)
-                }
-            }
-
-            #[inline]
-            fn power(self, exponent: Self) -> Self {
-                if self.is_zero() && exponent.re > 0.0 {
-                    return self;
-                }
-                self.powc(exponent)
             }
         }
     };
@@ -73,12 +38,24 @@ fn real<C: Compute>(re: <C as ComplexFloat>::Real) -> C {
     C::from_parts(re, Zero::zero())
 }
 
-/// The quotient of sinh and cosh overflows long after it has rounded to ±1.
-fn tanh<C: Compute>(x: C) -> C {
-    if x.to_complex().re.abs() > 20.0 {
-        return real(x.re().signum());
+/// Applies the function for the kind of `x`. Both complex types compute in double precision.
+#[inline(always)]
+fn either<C: Compute>(
+    x: C,
+    of_real: impl Fn(C) -> C,
+    of_complex: impl Fn(Complex64) -> Complex64,
+) -> C {
+    if C::DTYPE.is_complex() {
+        C::from_complex(of_complex(x.to_complex()))
+    } else {
+        of_real(x)
     }
-    x.tanh()
+}
+
+/// Takes the exponential of `−|x|`, which cannot overflow.
+fn sigmoid<R: Float>(x: R) -> R {
+    let e = (-x.abs()).exp();
+    (if x < R::zero() { e } else { R::one() }) / (R::one() + e)
 }
 
 #[inline(always)]
@@ -89,25 +66,23 @@ pub(super) fn unary<C: Compute>(op: UnaryOp, x: C) -> C {
         UnaryOp::Real => real(x.re()),
         UnaryOp::Imaginary => real(x.im()),
         UnaryOp::Abs => real(x.abs()),
-        UnaryOp::AbsSquared => real((x * x.conj()).re()),
-        UnaryOp::Sign if x.is_zero() => x,
-        UnaryOp::Sign if C::DTYPE.is_complex() => x.divide(real(x.abs())),
-        UnaryOp::Sign => real(x.re().signum()),
-        UnaryOp::Reciprocal => C::one().divide(x),
-        UnaryOp::Sqrt => x.sqrt(),
-        UnaryOp::Exp => x.exp(),
-        UnaryOp::Ln => x.ln(),
-        UnaryOp::Sin => x.sin(),
-        UnaryOp::Cos => x.cos(),
-        UnaryOp::Tan if C::DTYPE.is_complex() => {
-            let turned = tanh(C::from_parts(-x.im(), x.re()));
-            C::from_parts(turned.im(), -turned.re())
+        UnaryOp::AbsSquared if Float::is_infinite(x.re()) | Float::is_infinite(x.im()) => {
+            real(Float::infinity())
         }
-        UnaryOp::Tan => x.tan(),
-        UnaryOp::Sinh => x.sinh(),
-        UnaryOp::Cosh => x.cosh(),
-        UnaryOp::Tanh => tanh(x),
-        UnaryOp::Sigmoid => C::one().divide(C::one() + (-x).exp()),
+        UnaryOp::AbsSquared => real((x * x.conj()).re()),
+        UnaryOp::Sign if x.is_zero() => C::zero(),
+        UnaryOp::Sign => either(x, |x| real(x.re().signum()), complex::sign),
+        UnaryOp::Reciprocal => binary(BinaryOp::Divide, C::one(), x),
+        UnaryOp::Sqrt => either(x, C::sqrt, complex::sqrt),
+        UnaryOp::Exp => either(x, C::exp, complex::exp),
+        UnaryOp::Ln => either(x, C::ln, complex::ln),
+        UnaryOp::Sin => either(x, C::sin, |z| swap(hyperbolic(swap(z), true))),
+        UnaryOp::Cos => either(x, C::cos, |z| hyperbolic(c64(-z.im, z.re), false)),
+        UnaryOp::Tan => either(x, C::tan, |z| swap(complex::tanh(swap(z)))),
+        UnaryOp::Sinh => either(x, C::sinh, |z| hyperbolic(z, true)),
+        UnaryOp::Cosh => either(x, C::cosh, |z| hyperbolic(z, false)),
+        UnaryOp::Tanh => either(x, C::tanh, complex::tanh),
+        UnaryOp::Sigmoid => either(x, |x| real(sigmoid(x.re())), complex::sigmoid),
         UnaryOp::Asin => real(Float::asin(x.re())),
         UnaryOp::Acos => real(Float::acos(x.re())),
         UnaryOp::Atan => real(Float::atan(x.re())),
@@ -125,8 +100,8 @@ pub(super) fn binary<C: Compute>(op: BinaryOp, x: C, y: C) -> C {
         BinaryOp::Add => x + y,
         BinaryOp::Subtract => x - y,
         BinaryOp::Multiply => x * y,
-        BinaryOp::Divide => x.divide(y),
-        BinaryOp::Power => x.power(y),
+        BinaryOp::Divide => either(x, |x| x / y, |z| complex::divide(z, y.to_complex())),
+        BinaryOp::Power => either(x, |x| x.powf(y.re()), |z| complex::power(z, y.to_complex())),
         BinaryOp::Max => first_if(x.re() > y.re()),
         BinaryOp::Min => first_if(x.re() < y.re()),
         BinaryOp::Equal => truth(x == y),

@@ -5,6 +5,7 @@
 //! `product`) computes one tile, copying operands to packed buffers where it must (`transfer`).
 
 mod buffer;
+mod complex;
 mod functions;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod map;
