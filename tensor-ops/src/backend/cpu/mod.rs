@@ -14,6 +14,7 @@ macro_rules! with_compute {
 
 mod buffer;
 mod evaluate;
+mod complex;
 mod functions;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod map;
