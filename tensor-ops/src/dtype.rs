@@ -205,15 +205,26 @@ macro_rules! with_element {
 }
 pub(crate) use with_element;
 
+/// The index of the element at a row-major position, for a message about a file's value.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub(crate) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = shape.to_vec();
+    for axis in index.iter_mut().rev() {
+        (*axis, position) = (position % *axis, position / *axis);
+    }
+    index
+}
+
 /// Rounds a file's value to `T`, or says that it would become infinite.
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 #[inline]
 pub(crate) fn narrow<T: Element>(value: Complex64) -> Result<T, String> {
     let rounded = T::from_complex(value);
-    if rounded.to_complex().is_finite() || !value.is_finite() {
-        return Ok(rounded);
-    }
-    let part = std::cmp::max_by(value.re, value.im, |a, b| a.abs().total_cmp(&b.abs()));
+    let kept = rounded.to_complex();
+    let part = match [(value.re, kept.re), (value.im, kept.im)] {
+        [(part, kept), _] | [_, (part, kept)] if part.is_finite() && !kept.is_finite() => part,
+        _ => return Ok(rounded),
+    };
     Err(format!(
         "it holds {part:?}, which is too large for {}",
         T::DTYPE

@@ -126,6 +126,20 @@ pub enum Error {
     #[error("the decomposition failed: {0}")]
     Decomposition(String),
 
+    /// Finite entries at one place of a sparse matrix have a sum that its type cannot hold.
+    #[error(
+        "the entries at row {row} and column {column} have a sum that is too large for {dtype}"
+    )]
+    #[non_exhaustive]
+    SumOverflow {
+        /// Counted from 0.
+        row: usize,
+        /// Counted from 0.
+        column: usize,
+        /// The matrix's element type.
+        dtype: crate::DType,
+    },
+
     /// A Matrix Market file or a SciPy .npz file is damaged, or does not hold what was asked of it.
     #[error("unusable matrix file: {0}")]
     MatrixFile(String),

@@ -4,6 +4,8 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[cfg(feature = "cuda")]
 use cuda_safe::{Buffer, View, ViewMut};
@@ -30,7 +32,8 @@ pub(crate) enum Contents {
 
 /// An allocation.
 pub(crate) enum Storage {
-    Cpu(HostBuffer),
+    /// With the number of its [`Version`], if that has been asked for since the last write.
+    Cpu(HostBuffer, OnceLock<u64>),
     #[cfg(feature = "cuda")]
     Cuda(Buffer<u8>),
 }
@@ -38,7 +41,8 @@ pub(crate) enum Storage {
 /// Part of an allocation, to read.
 #[derive(Clone)]
 pub(crate) enum Bytes<'a> {
-    Cpu(&'a [u8]),
+    /// A caller's memory has no version.
+    Cpu(&'a [u8], Option<&'a OnceLock<u64>>),
     #[cfg(feature = "cuda")]
     Cuda(View<'a, u8>),
 }
@@ -50,10 +54,36 @@ pub(crate) enum BytesMut<'a> {
     Cuda(ViewMut<'a, u8>),
 }
 
+/// Identifies the contents of some memory. It differs for other memory, and after any write.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Version {
+    Cpu {
+        address: usize,
+        number: u64,
+    },
+    #[cfg(feature = "cuda")]
+    Cuda(cuda_safe::ViewId, u64),
+}
+
 impl Backend {
+    /// `None` where writes cannot be seen: in a caller's memory, or between the launches of a graph.
+    pub(crate) fn version(&self, bytes: &Bytes<'_>) -> Option<Version> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        match *bytes {
+            Bytes::Cpu(bytes, number) => Some(Version::Cpu {
+                address: bytes.as_ptr().addr(),
+                number: *number?.get_or_init(|| NEXT.fetch_add(1, Relaxed)),
+            }),
+            #[cfg(feature = "cuda")]
+            Bytes::Cuda(_) if self.cuda_stream()?.is_capturing() => None,
+            #[cfg(feature = "cuda")]
+            Bytes::Cuda(view) => Some(Version::Cuda(view.id()?, view.version())),
+        }
+    }
+
     pub(crate) fn allocate(&self, bytes: usize, contents: Contents) -> Result<Storage> {
         match (self, contents) {
-            (Self::Cpu, _) => HostBuffer::zeroed(bytes).map(Storage::Cpu),
+            (Self::Cpu, _) => Ok(Storage::Cpu(HostBuffer::zeroed(bytes)?, OnceLock::new())),
             #[cfg(feature = "cuda")]
             (Self::Cuda(cuda), Contents::Zeros) => {
                 Ok(Storage::Cuda(Buffer::zeroed(cuda.stream(), bytes)?))
@@ -111,7 +141,7 @@ impl Storage {
     #[inline]
     pub(crate) fn bytes(&self) -> Bytes<'_> {
         match self {
-            Self::Cpu(buffer) => Bytes::Cpu(buffer),
+            Self::Cpu(buffer, version) => Bytes::Cpu(buffer, Some(version)),
             #[cfg(feature = "cuda")]
             Self::Cuda(buffer) => Bytes::Cuda(buffer.view()),
         }
@@ -120,7 +150,10 @@ impl Storage {
     #[inline]
     pub(crate) fn bytes_mut(&mut self) -> BytesMut<'_> {
         match self {
-            Self::Cpu(buffer) => BytesMut::Cpu(buffer),
+            Self::Cpu(buffer, version) => {
+                version.take();
+                BytesMut::Cpu(buffer)
+            }
             #[cfg(feature = "cuda")]
             Self::Cuda(buffer) => BytesMut::Cuda(buffer.view_mut()),
         }
@@ -131,7 +164,7 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
         match self {
-            Self::Cpu(bytes) => Self::Cpu(&bytes[range]),
+            Self::Cpu(bytes, version) => Self::Cpu(&bytes[range], *version),
             #[cfg(feature = "cuda")]
             Self::Cuda(view) => Self::Cuda(view.slice(range).expect(IN_RANGE)),
         }
@@ -141,7 +174,7 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub(crate) fn alignment(&self) -> usize {
         let address = match self {
-            Self::Cpu(bytes) => bytes.as_ptr().addr(),
+            Self::Cpu(bytes, _) => bytes.as_ptr().addr(),
             #[cfg(feature = "cuda")]
             Self::Cuda(view) => view.alignment(),
         };
@@ -151,7 +184,7 @@ impl<'a> Bytes<'a> {
     /// The bytes of an operand that is known to be on the CPU.
     pub(super) fn host(&self) -> &'a [u8] {
         match self {
-            Self::Cpu(bytes) => bytes,
+            Self::Cpu(bytes, _) => bytes,
             #[cfg(feature = "cuda")]
             Self::Cuda(_) => unreachable!("{SAME_DEVICE}"),
         }
@@ -162,7 +195,7 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub(super) fn device(&self) -> View<'a, u8> {
         match self {
-            Self::Cpu(_) => unreachable!("{SAME_DEVICE}"),
+            Self::Cpu(..) => unreachable!("{SAME_DEVICE}"),
             Self::Cuda(view) => *view,
         }
     }
@@ -172,7 +205,7 @@ impl<'a> BytesMut<'a> {
     #[inline]
     pub(crate) fn as_bytes(&self) -> Bytes<'_> {
         match self {
-            Self::Cpu(bytes) => Bytes::Cpu(bytes),
+            Self::Cpu(bytes) => Bytes::Cpu(bytes, None),
             #[cfg(feature = "cuda")]
             Self::Cuda(view) => Bytes::Cuda(view.view()),
         }

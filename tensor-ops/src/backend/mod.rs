@@ -23,7 +23,7 @@ use num_complex::Complex64;
 #[cfg(feature = "cuda")]
 pub(crate) use cuda::Resident;
 pub(crate) use host::HostWork;
-pub(crate) use memory::{ALIGNMENT, Bytes, BytesMut, Contents, Storage};
+pub(crate) use memory::{ALIGNMENT, Bytes, BytesMut, Contents, Storage, Version};
 pub(crate) use replay::{Bindings, Replayable, Replays};
 use sparse::{Sparse, Workload};
 

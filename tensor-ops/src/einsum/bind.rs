@@ -64,20 +64,20 @@ impl Bound {
             extents: vec![1; names.len()],
             names,
         };
-        bound.find_extents(shapes)?;
+        bound.find_extents(shapes, expression.broadcasts)?;
         Ok(bound)
     }
 
-    /// An extent of 1 broadcasts between operands, but not along one operand's diagonal.
-    fn find_extents(&mut self, shapes: &[&[usize]]) -> Result<()> {
+    /// An extent of 1 may broadcast between operands, but never along one operand's diagonal.
+    fn find_extents(&mut self, shapes: &[&[usize]], broadcasts: bool) -> Result<()> {
         let mut sources = vec![0; self.extents.len()];
         let mut latest = vec![None; self.extents.len()];
         for (operand, (labels, shape)) in self.inputs.iter().zip(shapes).enumerate() {
             for (&label, &extent) in labels.iter().zip(*shape) {
                 let known = self.extents[label];
                 let conflict = match latest[label].replace((operand, extent)) {
-                    Some((same, other)) if same == operand && other != extent => {
-                        Some((same, other))
+                    Some((last, other)) if other != extent && (last == operand || !broadcasts) => {
+                        Some((last, other))
                     }
                     _ if known != 1 && extent != 1 && known != extent => {
                         Some((sources[label], known))

@@ -29,7 +29,7 @@ pub(super) struct Settings {
     pub(super) tuning: Option<Duration>,
     pub(super) deterministic: bool,
     pub(super) memory_limit: Option<usize>,
-    /// The positions of operands whose values never change.
+    /// The positions of operands whose values seldom change.
     pub(super) constants: Vec<usize>,
 }
 

@@ -54,6 +54,8 @@ pub(super) fn spell(labels: &[Label]) -> String {
 pub(super) struct Expression {
     pub(super) inputs: Vec<Vec<Label>>,
     pub(super) output: Vec<Label>,
+    /// Whether an extent of 1 matches any extent in another operand.
+    pub(super) broadcasts: bool,
 }
 
 /// Takes terms as they come, and refuses as soon as there are too many, or too many labels.
@@ -134,17 +136,18 @@ impl Expression {
                 spell(term)
             )));
         }
-        let Some(output) = output else {
-            let output = implicit_output(&inputs);
-            return Ok(Self { inputs, output });
-        };
+        let output = output.unwrap_or_else(|| implicit_output(&inputs));
         let known: BTreeSet<&Label> = inputs.iter().flatten().chain([&Label::Ellipsis]).collect();
         if let Some(label) = output.iter().find(|label| !known.contains(label)) {
             return Err(Error::Expression(format!(
                 "output label {label} is in no operand"
             )));
         }
-        Ok(Self { inputs, output })
+        Ok(Self {
+            inputs,
+            output,
+            broadcasts: true,
+        })
     }
 
     pub(super) fn ncon(terms: impl IntoIterator<Item: AsRef<[isize]>>) -> Result<Self> {
@@ -169,7 +172,10 @@ impl Expression {
             };
             return Err(Error::Expression(format!("ncon label {label} {problem}")));
         }
-        Self::new(inputs, Some(output))
+        Ok(Self {
+            broadcasts: false,
+            ..Self::new(inputs, Some(output))?
+        })
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {

@@ -119,7 +119,7 @@ impl Einsum {
     }
 
     /// Takes labels as `ncon` does: each positive label joins two axes, and the labels −1, −2, …
-    /// are the axes of the output, in that order.
+    /// are the axes of the output, in that order. Joined axes have one extent: 1 does not broadcast.
     ///
     /// The numbers of the positive labels do not set the order of contraction; [`order`](Self::order)
     /// does.
@@ -177,8 +177,9 @@ impl Einsum {
         self
     }
 
-    /// Promises that the operands at these positions have the same values in every run of a
-    /// [plan](Self::plan). Steps that involve only them run once, in the first run.
+    /// Marks the operands at these positions as seldom changing. A [plan](Self::plan) keeps the
+    /// results of the steps that involve only them, until one is written or another takes its place.
+    /// With a view of a caller's own memory, whose writes cannot be seen, those steps run every time.
     pub fn constants(mut self, operands: impl IntoIterator<Item = usize>) -> Self {
         self.settings.constants = operands.into_iter().collect();
         self

@@ -8,7 +8,7 @@ use super::compile::{Compiled, check_devices};
 use super::fit::Memo;
 use super::signature::{Call, Factors, PLAIN};
 use super::sparse::check_result;
-use crate::backend::{Contents, Effort, Storage};
+use crate::backend::{Contents, Effort, Storage, Version};
 use crate::operand::{Destination, Inputs};
 use crate::sparse::Pattern;
 use crate::{
@@ -51,6 +51,8 @@ struct Untyped {
     device: Device,
     /// The one that ran last comes first. Never empty.
     variants: Vec<(Compiled, Memo)>,
+    /// What each constant operand held in the last run.
+    constants: Vec<Option<Version>>,
     scratch: Storage,
     scratch_bytes: usize,
 }
@@ -233,6 +235,7 @@ impl Untyped {
             einsum: einsum.clone().order(order),
             device: device.clone(),
             variants: vec![(compiled, Memo::default())],
+            constants: vec![None; einsum.settings.constants.len()],
             scratch: device
                 .backend()
                 .allocate(scratch_bytes, Contents::ForOverwrite)?,
@@ -259,6 +262,14 @@ impl Untyped {
             self.switch_variant(&call)?;
         }
         let (compiled, memo) = &mut self.variants[0];
+        let constants = self.einsum.settings.constants.iter();
+        let constants = constants.filter(|&&operand| operand < inputs.count());
+        for (&operand, last) in constants.zip(&mut self.constants) {
+            let version = out.device.backend().version(&inputs.at(operand).bytes);
+            if version.is_none() || version != *last {
+                (*last, memo.primed) = (version, None);
+            }
+        }
         let slices = slices.unwrap_or_else(|| 0..compiled.work.slices());
         self.einsum.request().execute(
             compiled,

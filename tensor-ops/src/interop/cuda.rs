@@ -31,7 +31,7 @@ macro_rules! readable {
                 }
                 match self.as_operand().input.bytes {
                     Bytes::Cuda(bytes) => Ok(bytes.cast()?),
-                    Bytes::Cpu(_) => Err(on_the_cpu()),
+                    Bytes::Cpu(..) => Err(on_the_cpu()),
                 }
             }
         }

@@ -304,7 +304,7 @@ impl<T: Element> Imported<T> {
     pub fn view(&self) -> TensorView<'_, T> {
         let bytes = match &self.memory {
             // SAFETY: the owner keeps the bytes, and `import`'s caller lets nothing else write them.
-            Memory::Host(bytes) => Bytes::Cpu(unsafe { bytes.as_ref() }),
+            Memory::Host(bytes) => Bytes::Cpu(unsafe { bytes.as_ref() }, None),
             #[cfg(feature = "cuda")]
             Memory::Cuda(buffer) => Bytes::Cuda(buffer.view()),
         };

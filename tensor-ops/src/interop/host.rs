@@ -17,7 +17,7 @@ impl<'a, T: Element> TensorView<'a, T> {
         let layout = Cow::Owned(packed::<T>(shape.as_ref(), values.len())?);
         Ok(Self::new(
             Device::host(),
-            Bytes::Cpu(bytemuck::cast_slice(values)),
+            Bytes::Cpu(bytemuck::cast_slice(values), None),
             layout,
         ))
     }

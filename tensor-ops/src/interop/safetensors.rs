@@ -18,7 +18,7 @@ use std::fmt;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::dtype::{narrow, with_element};
+use crate::dtype::{narrow, unravel, with_element};
 use crate::host_memory::{check_room, host_zeros};
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor};
 
@@ -74,7 +74,8 @@ impl<'a> Reader<'a> {
     ///
     /// # Errors
     ///
-    /// As [`dtype`](Self::dtype); also if the tensor is complex and `T` is real.
+    /// As [`dtype`](Self::dtype); also if the tensor is complex and `T` is real, or if it holds a
+    /// finite number that is too large for `T`.
     pub fn tensor<T: Element>(&self, name: &str, device: &Device) -> Result<Tensor<T>> {
         let (dtype, stored) = (self.dtype(name)?, self.0.tensor(name).map_err(unusable)?);
         if dtype.is_complex() && !T::DTYPE.is_complex() {
@@ -87,13 +88,13 @@ impl<'a> Reader<'a> {
         if dtype == T::DTYPE {
             bytemuck::cast_slice_mut(&mut values).copy_from_slice(stored.data());
         } else {
-            for (value, bytes) in values
-                .iter_mut()
-                .zip(stored.data().chunks_exact(dtype.size()))
-            {
+            let elements = stored.data().chunks_exact(dtype.size());
+            for (position, (value, bytes)) in values.iter_mut().zip(elements).enumerate() {
                 let exact = with_element!(dtype, Stored => bytemuck::pod_read_unaligned::<Stored>(bytes).to_complex());
-                *value =
-                    narrow(exact).map_err(|problem| unusable(format!("{name:?}: {problem}")))?;
+                *value = narrow(exact).map_err(|problem| {
+                    let index = unravel(position, stored.shape());
+                    unusable(format!("element {index:?} of {name:?}: {problem}"))
+                })?;
             }
         }
         Tensor::from_slice(device, stored.shape(), &values)

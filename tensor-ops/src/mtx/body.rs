@@ -153,6 +153,8 @@ pub(super) fn read(header: &Header, blocks: &mut Blocks<impl Read>) -> Result<Ma
     }
     Ok(Matrix {
         shape: header.shape,
+        tensor_shape: header.shape.into(),
+        first_index: 1,
         dtype: match header.field {
             Field::Complex => DType::C128,
             _ => DType::F64,

@@ -33,7 +33,7 @@ pub use header::{Field, Symmetry};
 pub use npz::{read_npz, write_npz};
 pub use write::Writer;
 
-use crate::dtype::narrow;
+use crate::dtype::{narrow, unravel};
 use crate::host_memory::host_zeros;
 use crate::layout::element_count;
 use crate::sparse::assemble::Places;
@@ -45,6 +45,9 @@ const SPARE_ROWS: usize = 1 << 26;
 /// The contents of a matrix file, before an element type and a device are chosen for them.
 pub struct Matrix {
     shape: [usize; 2],
+    tensor_shape: Vec<usize>,
+    /// What the format counts from, for messages.
+    first_index: usize,
     dtype: DType,
     field: Field,
     symmetry: Symmetry,
@@ -71,7 +74,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<Matrix> {
 /// # Errors
 ///
 /// If it is not such a file, has more or fewer entries than it declares, or has an index out of
-/// range. The error gives the line.
+/// range or a number that is too large for f64. The error gives the line.
 pub fn read(mut reader: impl Read) -> Result<Matrix> {
     let mut start = Vec::new();
     reader.by_ref().take(2).read_to_end(&mut start)?;
@@ -112,10 +115,24 @@ fn check_spare([rows, columns]: [usize; 2], entries: usize) -> Result<(), String
     ))
 }
 
+/// An error about the element at a place, which is in a single row unless `shape` has two axes.
+fn at_element(shape: &[usize], place: [usize; 2], problem: impl fmt::Display) -> Error {
+    let index = match shape {
+        [_, _] => place.into(),
+        _ => unravel(place[1], shape),
+    };
+    Error::MatrixFile(format!("element {index:?}: {problem}"))
+}
+
 impl Matrix {
-    /// `[rows, columns]`.
+    /// `[rows, columns]`. An array of SciPy's that does not have two axes counts as one row.
     pub fn shape(&self) -> [usize; 2] {
         self.shape
+    }
+
+    /// The shape that [`into_tensor`](Self::into_tensor) gives. SciPy's arrays have any number of axes.
+    pub fn tensor_shape(&self) -> &[usize] {
+        &self.tensor_shape
     }
 
     /// The element type that suits the file. For Matrix Market it is f64 or complex128.
@@ -134,22 +151,38 @@ impl Matrix {
     ///
     /// # Errors
     ///
-    /// If the file is complex and `T` is real, or if it holds a finite number that is too large for `T`.
+    /// If the file has more than two axes, if it is complex and `T` is real, or if a finite number or
+    /// the sum at a place is too large for `T`. The error names the element.
     pub fn into_sparse<T: Element>(self, device: &Device) -> Result<SparseMatrix<T>> {
+        if let axes @ 3.. = self.tensor_shape.len() {
+            let text = format!("it has {axes} axes, so it can be read only as a dense tensor");
+            return Err(Error::MatrixFile(text));
+        }
+        self.assemble(device)
+    }
+
+    fn assemble<T: Element>(self, device: &Device) -> Result<SparseMatrix<T>> {
         let Some(places) = &self.places else {
             check_spare(self.shape, self.parts.len()).map_err(Error::MatrixFile)?;
             return SparseMatrix::from_dense(self.into_tensor(&Device::cpu())?)?.to_device(device);
         };
         self.check_type::<T>()?;
-        let matrix = places.assemble(|entry| self.value(entry), self.symmetry.mirror())?;
+        let matrix = match places.assemble(|entry| self.value(entry), self.symmetry.mirror()) {
+            Err(Error::SumOverflow { row, column, dtype }) => {
+                let problem = format!("its entries have a sum that is too large for {dtype}");
+                return Err(self.unfit([row, column], problem));
+            }
+            matrix => matrix?,
+        };
         drop(self);
         SparseMatrix::upload(device, matrix)
     }
 
-    /// As [`into_sparse`](Self::into_sparse), but gives every element.
+    /// As [`into_sparse`](Self::into_sparse), but gives every element, and takes any number of axes.
     pub fn into_tensor<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
         if !self.is_dense() {
-            return self.into_sparse(device)?.to_dense();
+            let shape = self.tensor_shape.clone();
+            return self.assemble(device)?.to_dense()?.reshape(shape);
         }
         self.check_type::<T>()?;
         let (shape, mirror) = (self.shape, self.symmetry.mirror());
@@ -180,17 +213,32 @@ impl Matrix {
             let text = format!("its complex values cannot be converted to {dtype}");
             return Err(Error::MatrixFile(text));
         }
-        if !dtype.is_double() {
-            for &part in &self.parts {
-                narrow::<T>(part.into()).map_err(Error::MatrixFile)?;
-            }
+        let narrowed = if dtype.is_double() {
+            &[][..]
+        } else {
+            &self.parts
+        };
+        for (position, &part) in narrowed.iter().enumerate() {
+            narrow::<T>(part.into()).map_err(|problem| {
+                let entry = position / self.field.parts();
+                let place = match &self.places {
+                    Some(places) => Some([places.rows.at(entry), places.columns.at(entry)]),
+                    None => self.symmetry.array_places(self.shape).nth(entry),
+                };
+                self.unfit(place.unwrap_or_default(), problem)
+            })?;
         }
         Ok(())
+    }
+
+    fn unfit(&self, place: [usize; 2], problem: String) -> Error {
+        let place = place.map(|index| index + self.first_index);
+        at_element(&self.tensor_shape, place, problem)
     }
 }
 
 impl fmt::Debug for Matrix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Matrix({} {:?})", self.dtype, self.shape)
+        write!(f, "Matrix({} {:?})", self.dtype, self.tensor_shape)
     }
 }

@@ -4,7 +4,8 @@ use std::io::{Read, Seek, Write};
 
 use num_complex::Complex64;
 
-use super::{Field, Matrix, Symmetry, check_spare};
+use super::{Field, Matrix, SPARE_ROWS, Symmetry, at_element, check_spare};
+use crate::limits::check_axes;
 use crate::sparse::assemble::Places;
 use crate::sparse::{Indices, reserve};
 use crate::{Device, Element, Error, Result, SparseMatrix, npy};
@@ -16,12 +17,8 @@ fn damaged(problem: impl ToString) -> Error {
 struct Archive<R>(npy::NpzReader<R>);
 
 impl<R: Read + Seek> Archive<R> {
-    fn array(&mut self, name: &str) -> Result<npy::Array> {
-        self.0.array(name)
-    }
-
     fn integers<I: TryFrom<i64>>(&mut self, name: &str) -> Result<Vec<I>> {
-        let values: Vec<f64> = self.array(name)?.into_tensor(&Device::cpu())?.to_vec()?;
+        let values: Vec<f64> = self.0.array(name)?.into_tensor(&Device::cpu())?.to_vec()?;
         let integer = |value: f64| {
             let exact = (value as i64 as f64 == value).then(|| I::try_from(value as i64).ok());
             let unfit = || damaged(format!("its {name} cannot hold {value}"));
@@ -68,54 +65,88 @@ impl<R: Read + Seek> Archive<R> {
     }
 }
 
-/// Reads a matrix that SciPy's `save_npz` wrote: CSR, CSC, COO, BSR or DIA, of any numeric type.
+/// The extents of the matrix that holds an array: its own if it has two, and otherwise one row.
+fn matrix_shape(shape: &[usize], entries: usize) -> Result<[usize; 2]> {
+    check_axes(shape.len())?;
+    if let &[rows, columns] = shape {
+        check_spare([rows, columns], entries).map_err(damaged)?;
+        return Ok([rows, columns]);
+    }
+    let len = (shape.iter()).fold(1_usize, |len, &extent| len.saturating_mul(extent));
+    if len.saturating_sub(entries) > SPARE_ROWS {
+        return Err(damaged(format!(
+            "its shape is {shape:?} for {entries} entries, but an array that is not a matrix may have at most {SPARE_ROWS} more elements than entries"
+        )));
+    }
+    Ok([1, len])
+}
+
+/// Reads an array that SciPy's `save_npz` wrote: CSR, CSC, COO, BSR or DIA, of any numeric type.
 ///
-/// The limits on memory are those of [`read`](super::read).
+/// The limits on memory are those of [`read`](super::read). An array that does not have two axes may
+/// have up to 2²⁶ more elements than entries.
+///
+/// # Errors
+///
+/// If it is not such a file, or has an integer or a long double that f64 does not hold exactly.
 pub fn read_npz(reader: impl Read + Seek) -> Result<Matrix> {
     let mut archive = Archive(npy::NpzReader::new(reader)?);
     let format = archive.format()?;
-    let shape: Vec<usize> = archive.integers("shape")?;
-    let shape @ [rows, columns] = shape.try_into().map_err(|shape: Vec<_>| {
-        damaged(format!("it has {} axes, not a matrix's two", shape.len()))
-    })?;
-    let data = archive.array("data")?;
-    let (dtype, extents) = (data.dtype(), data.shape().to_vec());
+    let tensor_shape: Vec<usize> = archive.integers("shape")?;
+    let data = archive.0.array("data")?;
+    let (dtype, entries) = (data.dtype(), data.shape().iter().product());
+    let shape @ [rows, columns] = matrix_shape(&tensor_shape, entries)?;
     let field = match dtype.is_complex() {
         true => Field::Complex,
         false => Field::Real,
     };
-    let values: Vec<Complex64> = data.into_tensor(&Device::cpu())?.to_vec()?;
-    check_spare([rows, columns], values.len()).map_err(damaged)?;
 
     let (mut places, mut parts) = (Places::new(shape)?, Vec::new());
-    places.reserve(values.len(), &mut parts, field.parts())?;
-    let mut put = |(place, value): ([usize; 2], &Complex64)| {
+    places.reserve(entries, &mut parts, field.parts())?;
+    let mut put = |(position, place): (usize, [usize; 2])| {
+        places.push(place).map_err(damaged)?;
+        let value = (data.exact(position)).map_err(|why| at_element(&tensor_shape, place, why))?;
         parts.extend_from_slice(&[value.re, value.im][..field.parts()]);
-        places.push(place).map_err(damaged)
+        Ok::<(), Error>(())
     };
-    match (format.as_str(), &extents[..]) {
-        ("csr", &[len]) => archive
-            .compressed(rows, len)?
-            .zip(&values)
-            .try_for_each(put)?,
+    match (format.as_str(), data.shape()) {
+        ("csr", &[len]) => (archive.compressed(rows, len)?.enumerate()).try_for_each(put)?,
         ("csc", &[len]) => {
             let places = archive.compressed(columns, len)?.map(|[j, i]| [i, j]);
-            places.zip(&values).try_for_each(put)?;
+            places.enumerate().try_for_each(put)?;
         }
         ("coo", &[len]) => {
-            let (first, second): (Vec<usize>, Vec<usize>);
-            let (rows, columns) = if archive.0.names().iter().any(|name| name == "coords") {
-                first = archive.integers("coords")?;
-                first.split_at(first.len() / 2)
-            } else {
-                (first, second) = (archive.integers("row")?, archive.integers("col")?);
-                (&first[..], &second[..])
+            let arrays: Vec<Vec<usize>> = match archive.0.names().contains(&"coords".to_owned()) {
+                true => vec![archive.integers("coords")?],
+                false => vec![archive.integers("row")?, archive.integers("col")?],
             };
-            if rows.len() != len || columns.len() != len {
+            let axes: Vec<_> = (arrays.iter().flat_map(|array| array.chunks(len.max(1))))
+                .take(tensor_shape.len() + 1)
+                .collect();
+            if axes.iter().any(|axis| axis.len() != len)
+                || (len > 0 && axes.len() != tensor_shape.len())
+            {
                 return Err(damaged("its coordinates do not fit its data"));
             }
-            let places = (0..len).map(|entry| [rows[entry], columns[entry]]);
-            places.zip(&values).try_for_each(put)?;
+            for entry in 0..len {
+                let index = axes.iter().map(|axis| axis[entry]);
+                let place = match axes[..] {
+                    [rows, columns] => Some([rows[entry], columns[entry]]),
+                    _ => index.zip(&tensor_shape).try_fold(
+                        [0, 0_usize],
+                        |[_, at], (index, &extent)| {
+                            (index < extent)
+                                .then_some([0, at.saturating_mul(extent).saturating_add(index)])
+                        },
+                    ),
+                };
+                let outside = || {
+                    damaged(format!(
+                        "entry {entry} is outside the shape {tensor_shape:?}"
+                    ))
+                };
+                put((entry, place.ok_or_else(outside)?))?;
+            }
         }
         ("bsr", &[len, height, width]) if height > 0 && width > 0 => {
             let places = archive.compressed(rows / height, len)?.flat_map(|[i, j]| {
@@ -123,29 +154,33 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Matrix> {
                 (0..height * width)
                     .map(move |at| [i * height + at / width, left.saturating_add(at % width)])
             });
-            places.zip(&values).try_for_each(put)?;
+            places.enumerate().try_for_each(put)?;
         }
         ("dia", &[count, len]) => {
             let offsets: Vec<isize> = archive.integers("offsets")?;
             if offsets.len() != count {
                 return Err(damaged("its offsets do not fit its data"));
             }
-            for (position, value) in values.iter().enumerate() {
+            for position in 0..entries {
                 let (offset, column) = (offsets[position / len], position % len);
                 let row = usize::try_from(column as i128 - offset as i128);
                 match row.ok().filter(|&row| row < rows && column < columns) {
-                    Some(row) if *value != Complex64::ZERO => put(([row, column], value))?,
+                    Some(row) if data.exact(position) != Ok(Complex64::ZERO) => {
+                        put((position, [row, column]))?
+                    }
                     _ => {}
                 }
             }
         }
-        _ => {
+        (_, extents) => {
             let text = format!("the format {format:?} with data of shape {extents:?} is unknown");
             return Err(damaged(text));
         }
     }
     Ok(Matrix {
         shape,
+        tensor_shape,
+        first_index: 0,
         dtype,
         field,
         symmetry: Symmetry::General,

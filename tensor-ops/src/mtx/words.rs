@@ -175,19 +175,23 @@ impl Words<'_> {
         if !self.has_more() {
             return Err(missing(what));
         }
-        match fast_float2::parse_partial(self.0) {
-            Ok((value, len)) if self.take(len) => Ok(value),
-            _ => self.fortran_real(what),
+        match fast_float2::parse_partial::<f64, _>(self.0) {
+            Ok((value, len)) if !value.is_infinite() && self.take(len) => Ok(value),
+            _ => self.unusual_real(what),
         }
     }
 
-    /// Fortran writes a double's exponent after a D.
+    /// An infinity, or a number in the spelling of Fortran, which writes an exponent after a D.
     #[cold]
-    fn fortran_real(&mut self, what: &str) -> Result<f64, String> {
+    fn unusual_real(&mut self, what: &str) -> Result<f64, String> {
         let word = self.word();
-        let value = fast_float2::parse(word.replace(['D', 'd'], "e")).ok();
-        (value.filter(|_| word.len() < LONGEST_WORD))
-            .ok_or_else(|| format!("{what} is {word:?}, which is not a number"))
+        match fast_float2::parse::<f64, _>(word.replace(['D', 'd'], "e")) {
+            Ok(value) if value.is_infinite() && word.contains(|c: char| c.is_ascii_digit()) => {
+                Err(format!("{what} is {word}, which is too large for f64"))
+            }
+            Ok(value) if word.len() < LONGEST_WORD => Ok(value),
+            _ => Err(format!("{what} is {word:?}, which is not a number")),
+        }
     }
 
     /// A value of an integer matrix, which f64 must hold exactly.
@@ -197,7 +201,9 @@ impl Words<'_> {
         let value = self.real("the value")?;
         if value.abs() >= 9e15 && start.has_more() {
             let word = start.word();
-            if word.parse().is_ok_and(|exact: i128| exact != value as i128) {
+            let digits = word.trim_start_matches(['+', '-', '0']);
+            let whole = digits.bytes().all(|byte| byte.is_ascii_digit());
+            if whole && digits != format!("{:.0}", value.abs()) {
                 return Err(format!(
                     "the integer {word} has no exact f64 value; declare the matrix real to accept rounding"
                 ));

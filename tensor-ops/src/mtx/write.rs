@@ -35,7 +35,8 @@ impl Writer {
         self
     }
 
-    /// Writes only the lower triangle.
+    /// Writes only the lower triangle. The format has `hermitian` for complex files only, so any
+    /// other Hermitian matrix is declared `symmetric`.
     pub fn symmetry(mut self, symmetry: Symmetry) -> Self {
         self.symmetry = symmetry;
         self
@@ -131,11 +132,12 @@ impl Writer {
         }
         let (mut text, coordinate) = (BufWriter::new(writer), sizes.len() == 3);
         let format = if coordinate { "coordinate" } else { "array" };
-        writeln!(
-            text,
-            "%%MatrixMarket matrix {format} {field} {}",
-            self.symmetry
-        )?;
+        let symmetry = match (self.symmetry, field) {
+            (Symmetry::Hermitian, Field::Real | Field::Integer | Field::Pattern)
+            | (Symmetry::SkewSymmetric, Field::Pattern) => Symmetry::Symmetric,
+            (symmetry, _) => symmetry,
+        };
+        writeln!(text, "%%MatrixMarket matrix {format} {field} {symmetry}")?;
         let sizes: Vec<String> = sizes.iter().map(usize::to_string).collect();
         writeln!(text, "{}", sizes.join(" "))?;
         for ([row, column], value) in entries {

@@ -22,7 +22,7 @@ use std::io::{Read, Write};
 use npyz::WriterBuilder;
 
 use crate::blocks::blocks;
-use crate::dtype::narrow;
+use crate::dtype::{narrow, unravel};
 use crate::host_memory::check_room;
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor, TensorView};
 #[cfg(feature = "npz")]
@@ -98,12 +98,26 @@ impl Array {
         self.header.number.part_size > 8
     }
 
+    /// The value at a row-major position, if complex128 holds it exactly.
+    #[cfg(feature = "mtx")]
+    pub(crate) fn exact(&self, mut position: usize) -> Result<crate::Complex64, String> {
+        let (shape, number) = (self.shape(), self.header.number);
+        if self.header.column_major {
+            let axes = unravel(position, shape).into_iter().zip(shape).rev();
+            position = axes.fold(0, |position, (index, extent)| position * extent + index);
+        }
+        number.decode(
+            &self.data[position * number.size()..][..number.size()],
+            false,
+        )
+    }
+
     /// Converts the values to `T`, rounding them if it is narrower, and moves them to a device.
     ///
     /// # Errors
     ///
     /// If the file is complex and `T` is real, or if it holds an integer that f64 does not, or a
-    /// finite number that is too large for `T`.
+    /// finite number that is too large for `T`. The error names the element.
     pub fn into_tensor<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
         let Self {
             header:
@@ -124,6 +138,13 @@ impl Array {
         if column_major {
             shape.reverse();
         }
+        let unfit = |position, problem: String| {
+            let mut index = unravel(position, &shape);
+            if column_major {
+                index.reverse();
+            }
+            Error::Npy(format!("element {index:?}: {problem}"))
+        };
         // Going backwards lets the file's bytes shrink as the tensor fills.
         let stored = Tensor::from_blocks(
             device,
@@ -134,11 +155,10 @@ impl Array {
                 if number.is_exactly(T::DTYPE) && cfg!(target_endian = "little") {
                     bytemuck::cast_slice_mut(values).copy_from_slice(&data[start..]);
                 } else {
-                    for (value, bytes) in values
-                        .iter_mut()
-                        .zip(data[start..].chunks_exact(number.size()))
-                    {
-                        *value = narrow(number.decode(bytes)?).map_err(Error::Npy)?;
+                    let elements = block.zip(data[start..].chunks_exact(number.size()));
+                    for (value, (position, bytes)) in values.iter_mut().zip(elements) {
+                        let converted = number.decode(bytes, true).and_then(narrow);
+                        *value = converted.map_err(|problem| unfit(position, problem))?;
                     }
                 }
                 data.truncate(start);

@@ -4,7 +4,7 @@ use half::f16;
 use npyz::{TypeChar, TypeStr};
 use num_complex::Complex64;
 
-use crate::{DType, Error, Result};
+use crate::DType;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -59,21 +59,22 @@ impl Number {
             && self.size() == dtype.size()
     }
 
-    /// The value of [`Self::size`] little-endian bytes.
-    pub(super) fn decode(self, bytes: &[u8]) -> Result<Complex64> {
+    /// The value of [`Self::size`] little-endian bytes. A long double is rounded only if `may_round`.
+    pub(super) fn decode(self, bytes: &[u8], may_round: bool) -> Result<Complex64, String> {
+        let real = |bytes| real(bytes, may_round);
         let (first, second) = bytes.split_at(self.part_size);
         let unused = 128 - 8 * self.part_size;
         let integer = match self.kind {
-            Kind::Real => return Ok(real(first).into()),
-            Kind::Complex => return Ok(Complex64::new(real(first), real(second))),
+            Kind::Real => return Ok(real(first)?.into()),
+            Kind::Complex => return Ok(Complex64::new(real(first)?, real(second)?)),
             Kind::Bool => i128::from(bits(first) != 0),
             Kind::Signed => (bits(first) as i128) << unused >> unused,
             Kind::Unsigned => bits(first) as i128,
         };
         if integer as f64 as i128 != integer {
-            return Err(Error::Npy(format!(
+            return Err(format!(
                 "the integer {integer} has no exact f64 value; save the array as floating point to accept rounding"
-            )));
+            ));
         }
         Ok((integer as f64).into())
     }
@@ -86,19 +87,19 @@ fn bits(bytes: &[u8]) -> u128 {
         .fold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
 
-fn real(bytes: &[u8]) -> f64 {
+fn real(bytes: &[u8], may_round: bool) -> Result<f64, String> {
     let bits = bits(bytes);
-    match bytes.len() {
+    Ok(match bytes.len() {
         2 => f16::from_bits(bits as u16).into(),
         4 => f32::from_bits(bits as u32).into(),
         8 => f64::from_bits(bits as u64),
-        _ => long_double(bits),
-    }
+        _ => long_double(bits, may_round)?,
+    })
 }
 
 /// A file does not say which format its long doubles have, so like NumPy this takes the host's:
 /// 80 bits on x86, and IEEE's 128 elsewhere.
-fn long_double(bits: u128) -> f64 {
+fn long_double(bits: u128, may_round: bool) -> Result<f64, String> {
     let (top, fraction) = if cfg!(target_arch = "x86_64") {
         ((bits >> 64) as u16, (bits & ((1 << 63) - 1)) << 49)
     } else {
@@ -106,15 +107,27 @@ fn long_double(bits: u128) -> f64 {
     };
     let magnitude = match i32::from(top & 0x7fff) - 16383 {
         16384 if fraction != 0 => f64::NAN,
+        16384 => f64::INFINITY,
+        -16383 if fraction == 0 => 0.0,
         exponent => {
+            let significand = fraction | 1 << 112;
             // In two steps, since a subnormal result needs a power of two that f64 lacks.
-            let significand = (fraction | 1 << 112) as f64 / (1_u128 << 112) as f64;
-            significand * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2)
+            let rounded = significand as f64 / (1_u128 << 112) as f64
+                * 2_f64.powi(exponent / 2)
+                * 2_f64.powi(exponent - exponent / 2);
+            if rounded.is_infinite() {
+                return Err("it holds a long double that is too large for f64".to_owned());
+            }
+            let lowest_bit = exponent - 112 + significand.trailing_zeros() as i32;
+            if !may_round && lowest_bit < (exponent - 52).max(-1074) {
+                return Err("its long double has no exact f64 value; save the array as float64 or complex128 to accept rounding".to_owned());
+            }
+            rounded
         }
     };
-    if top >> 15 == 1 {
+    Ok(if top >> 15 == 1 {
         -magnitude
     } else {
         magnitude
-    }
+    })
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::indices::{Index, reserve, with_indices};
 use super::{Indices, Pattern, check_shape};
 use crate::host_memory::{check_room, host_zeros};
-use crate::{Element, Error, Result};
+use crate::{Complex64, Element, Error, Result};
 
 /// The places from which a thread picks its own at a time.
 const BATCH: usize = 512;
@@ -185,6 +185,15 @@ fn outside(entry: usize, [row, column]: [usize; 2], shape: [usize; 2]) -> Error 
     ))
 }
 
+/// `None` if finite real parts, or finite imaginary parts, have a sum that is not finite in `T`.
+fn checked_sum<T: Element>(terms: impl Iterator<Item = Complex64> + Clone) -> Option<T> {
+    let sum = T::from_complex(terms.clone().sum());
+    let overflows = |part: fn(Complex64) -> f64| {
+        !part(sum.to_complex()).is_finite() && terms.clone().map(part).all(f64::is_finite)
+    };
+    (!overflows(|z| z.re) && !overflows(|z| z.im)).then_some(sum)
+}
+
 /// Sorts each row of valid CSR arrays, and sums entries at one place in the order given.
 fn sum_repeats<T: Element>(
     shape: [usize; 2],
@@ -211,8 +220,12 @@ fn sum_repeats<T: Element>(
                 for repeats in unsorted.chunk_by(|x, y| x.0 == y.0) {
                     (columns[kept], values[kept]) = repeats[0];
                     if repeats.len() > 1 {
-                        let sum = repeats.iter().map(|(_, value)| value.to_complex()).sum();
-                        values[kept] = T::from_complex(sum);
+                        let terms = repeats.iter().map(|(_, value)| value.to_complex());
+                        values[kept] = checked_sum(terms).ok_or_else(|| Error::SumOverflow {
+                            row: row - 1,
+                            column: columns[kept].get(),
+                            dtype: T::DTYPE,
+                        })?;
                     }
                     kept += 1;
                 }

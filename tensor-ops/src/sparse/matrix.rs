@@ -80,7 +80,7 @@ impl<T: Element> SparseMatrix<T> {
     ///
     /// # Errors
     ///
-    /// If a place is outside the shape.
+    /// If a place is outside the shape, or the sum at a place overflows.
     pub fn from_triplets(
         device: &Device,
         shape: [usize; 2],
@@ -103,6 +103,7 @@ impl<T: Element> SparseMatrix<T> {
     /// # Errors
     ///
     /// If the arrays do not describe a matrix of this shape; the error names the first bad element.
+    /// Also if the sum at a place overflows.
     pub fn from_csr<I: Copy + TryInto<usize> + Display>(
         device: &Device,
         shape: [usize; 2],
@@ -123,7 +124,13 @@ impl<T: Element> SparseMatrix<T> {
         values: &[T],
     ) -> Result<Self> {
         let (shape, names) = ([shape[1], shape[0]], ["column", "row"]);
-        let transpose = assemble::compressed(shape, names, offsets, rows, values)?;
+        let transpose = assemble::compressed(shape, names, offsets, rows, values);
+        let transpose = transpose.map_err(|mut error| {
+            if let Error::SumOverflow { row, column, .. } = &mut error {
+                std::mem::swap(row, column);
+            }
+            error
+        })?;
         Self::upload(device, assemble::transposed(transpose)?)
     }
 

@@ -113,9 +113,9 @@ fn results_are_written_in_their_own_type() {
         );
     }
     let folder = folder_with(&["f8.npy"]);
-    run_in(folder.path(), "einsum ... f8.npy --dtype bf16 -o f8.npy").expect(0, "bf16");
+    run_in(folder.path(), "einsum ... f8.npy --dtype bf16 -o f4.npy").expect(0, "bf16");
     assert_eq!(
-        load(&folder.path().join("f8.npy")),
+        load(&folder.path().join("f4.npy")),
         load(&data().join("f4.npy"))
     );
 }
@@ -188,7 +188,8 @@ fn every_truncation_is_an_error_and_no_damaged_byte_is_a_panic() {
 #[test]
 fn a_failed_run_leaves_the_output_as_it_was() {
     let folder = folder_with(&["f8.npy"]);
-    run_in(folder.path(), "einsum ij,jk f8.npy f8.npy -o f8.npy").expect(1, "label j has extent 3");
+    run_in(folder.path(), "einsum ij,jk --shapes 2x3,2x3 -o f8.npy")
+        .expect(1, "label j has extent 3");
     run_in(folder.path(), "einsum ij f8.npy -o absent/out.npy")
         .expect(1, "its folder does not exist");
     run_in(folder.path(), "einsum ij f8.npy -o .").expect(1, "it is a folder");
@@ -208,7 +209,7 @@ fn replacing_a_file_keeps_its_links_and_permissions() {
     let [file, link] = ["f8.npy", "link.npy"].map(|name| folder.path().join(name));
     fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&file, &link).unwrap();
-    run_in(folder.path(), "einsum ij->j f8.npy -o link.npy").expect(0, "computed");
+    run_in(folder.path(), "einsum ij->j --shapes 2x3 -o link.npy").expect(0, "computed");
     assert!(link.is_symlink());
     assert_eq!(load(&file).1, [3]);
     assert_eq!(

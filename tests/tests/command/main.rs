@@ -1,6 +1,7 @@
 //! The `tensor-ops` command, run as a user runs it. `data/make.py` wrote the files with NumPy.
 
 mod files;
+mod formats;
 mod gpu;
 mod limits;
 #[cfg(unix)]

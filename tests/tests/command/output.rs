@@ -1,7 +1,8 @@
-//! An existing output file survives a run that fails or dies while it writes.
+//! No run destroys an input, and an existing output survives one that fails or dies while it writes.
 
 use std::fs;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
 
 use tempfile::{TempDir, tempdir};
 
@@ -111,4 +112,76 @@ fn a_named_pipe_that_loses_the_result_is_a_failure() {
     let reader = std::thread::spawn(move || drop(fs::File::open(&pipes[0]).unwrap()));
     run_in(folder.path(), "einsum i --shapes 300000 -o out.npy").expect(1, "cannot write out.npy");
     reader.join().unwrap();
+}
+
+#[test]
+fn an_input_is_never_an_output() {
+    let folder = tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let matrix = fs::read_to_string(crate::data().join("definite.mtx")).unwrap();
+    fs::write(at("other.mtx"), &matrix).unwrap();
+    fs::write(at("input"), "").unwrap();
+    fs::hard_link(at("input"), at("hard")).unwrap();
+    std::os::unix::fs::symlink("input", at("soft")).unwrap();
+    std::os::unix::fs::symlink(".", at("here")).unwrap();
+    for (arguments, contents) in [
+        ("einsum ij,ij other.mtx input -o", &matrix[..]),
+        ("solve input -o", &matrix),
+        ("solve other.mtx --rhs soft -o", &matrix),
+        ("plan input --svg", r#"{"eq": "a", "shapes": [[2]]}"#),
+    ] {
+        fs::write(at("input"), contents).unwrap();
+        for name in ["input", "./input", "here/input", "hard", "soft", "-"] {
+            let mut command = crate::command(folder.path(), &format!("{arguments} {name}"));
+            if name == "-" {
+                command.stdout(fs::File::options().append(true).open(at("input")).unwrap());
+            }
+            outcome(&mut command).expect(1, "it is also the input");
+            assert_eq!(fs::read_to_string(at("input")).unwrap(), contents);
+        }
+    }
+    let mut command = crate::command(folder.path(), "solve other.mtx --json -o x.npy");
+    command.stdout(fs::File::create(at("x.npy")).unwrap());
+    outcome(&mut command).expect(1, "--json is printed there too");
+}
+
+#[test]
+fn a_signal_leaves_no_temporary_file() {
+    for (setup, signals) in [
+        ("", &[libc::SIGINT][..]),
+        ("", &[libc::SIGTERM]),
+        ("", &[libc::SIGHUP]),
+        // As under `nohup`, only the second is fatal.
+        ("trap '' HUP;", &[libc::SIGHUP, libc::SIGTERM]),
+    ] {
+        let folder = tempdir().unwrap();
+        let files = || fs::read_dir(folder.path()).unwrap().count();
+        let script =
+            format!("{setup} exec \"$0\" einsum i,j --shapes 1500,1500 --device cpu -o x.mtx.gz");
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &script])
+            .arg(&*BINARY)
+            .current_dir(folder.path());
+        // SAFETY: `signal` may be called after a fork. A test that runs in the background would
+        // otherwise pass on the signals that it ignores.
+        unsafe {
+            shell.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            });
+        }
+        let mut child = shell.stderr(Stdio::null()).spawn().unwrap();
+        while files() == 0 && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        assert_eq!(files(), 1);
+        for &signal in signals {
+            // SAFETY: it takes no pointer.
+            assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+        }
+        assert_eq!(child.wait().unwrap().signal(), signals.last().copied());
+        assert_eq!(files(), 0);
+    }
 }

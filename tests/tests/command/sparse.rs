@@ -99,6 +99,13 @@ fn einsum_takes_and_writes_matrix_files() {
 }
 
 #[test]
+fn sparse_arrays_that_are_not_matrices_are_dense_operands() {
+    let operands = "../../sparse/data/cube.npz ../../sparse/data/vector_csr.npz";
+    let printed = crate::run(&format!("einsum ijk,k->i {operands}")).expect(0, "computed");
+    assert_eq!(printed, "[5.0, 0.0]\n");
+}
+
+#[test]
 fn solve_reports_each_outcome() {
     solves("cpu");
 }

@@ -89,6 +89,18 @@ fn the_check_fails_when_an_intermediate_overflows() {
 }
 
 #[test]
+fn the_check_needs_something_finite_to_compare() {
+    let check = |operands| {
+        run(&format!(
+            "einsum {operands} --dtype f16 --device cpu --check"
+        ))
+    };
+    check("a,a,a-> u1.npy u1.npy u1.npy").expect(1, "compared nothing finite");
+    check("a,a,a->a u1.npy u1.npy u1.npy").expect(0, "over the 1 of 2 elements that are finite");
+    check("ij empty.npy").expect(0, "check passed");
+}
+
+#[test]
 fn verbose_shows_the_plan() {
     run("einsum ab,bc,c --shapes 50x50,50x50,50 --device cpu --tune -v")
         .expect(0, "5.00e3  cpu gemm       0  bc,c->b");
@@ -99,6 +111,7 @@ fn a_closed_pipe_is_no_failure() {
     for arguments in [
         "einsum ij f8.npy",
         "einsum ij definite.mtx",
+        "einsum ij f8.npy -o -",
         #[cfg(unix)]
         "einsum ij f8.npy -o /dev/stdout",
         "plan ij --shapes 2x2",

@@ -11,6 +11,7 @@ crate::on_both!(
     heavy_every_limit_gives_the_same_result,
     ranges_of_slices_add_up,
     constants_are_contracted_once,
+    a_changed_constant_is_contracted_again,
     a_run_reports_progress_and_can_be_cancelled,
     half_precision_slices_are_summed_in_f32,
     padded_intermediates_give_the_same_result,
@@ -145,11 +146,8 @@ fn constants_are_contracted_once(device: &Device) {
     );
     plan.run(&operands).unwrap();
     for seed in 0..3 {
-        operands = ring(device);
         operands[2] = random(device, &[41, 2], seed);
         let expected = einsum.run(&operands).unwrap().to_vec().unwrap();
-        // Breaking the promise shows that the constants are not read again.
-        operands[0] = random(device, &[37, 3], seed);
         assert_close(
             &plan.run(&operands).unwrap().to_vec().unwrap(),
             &expected,
@@ -157,6 +155,51 @@ fn constants_are_contracted_once(device: &Device) {
         );
     }
     assert!(einsum.constants([4]).plan(&operands).is_err());
+}
+
+fn a_changed_constant_is_contracted_again(device: &Device) {
+    let (einsum, mut operands) = (wasteful("ab,bc,cd,dae->e"), ring(device));
+    let marked = einsum.clone().constants([0, 1]);
+    let peak = marked.plan(&operands).unwrap().peak_bytes();
+    let stack = random::<f64>(device, &[64, 37, 3], 9);
+    for marked in [marked.clone(), marked.memory_limit(peak - 1)] {
+        let mut plan = marked.plan(&operands).unwrap();
+        let mut check = |operands: &[Tensor<f64>], first: Option<TensorView<'_, f64>>, what| {
+            let mut views = Vec::from_iter(operands.iter().map(Tensor::view));
+            views.splice(..first.iter().len(), first);
+            let expected = einsum.run(&views).unwrap().to_vec().unwrap();
+            for _ in 0..3 {
+                assert_close(
+                    &plan.run(&views).unwrap().to_vec().unwrap(),
+                    &expected,
+                    what,
+                );
+            }
+        };
+        check(&operands, None, "the first run");
+        operands[0] = random(device, &[37, 3], 7);
+        check(&operands, None, "another tensor");
+        operands[1].update(|x| x * 2.0).unwrap();
+        check(&operands, None, "a formula in place");
+        operands[0].copy_from_slice(&[0.5; 111]).unwrap();
+        check(&operands, None, "a copy from the host");
+        for start in [0, 32] {
+            let part = stack.view().slice(0, start..start + 1, 1).unwrap();
+            check(
+                &operands,
+                Some(part.reshape([37, 3]).unwrap()),
+                "another part of one tensor",
+            );
+        }
+        if device.is_cpu() {
+            let mut own = [0.0; 111];
+            for value in [1.0, 2.0] {
+                own.fill(value);
+                let view = TensorView::from_slice([37, 3], &own).unwrap();
+                check(&operands, Some(view), "a caller's memory");
+            }
+        }
+    }
 }
 
 fn a_run_reports_progress_and_can_be_cancelled(device: &Device) {

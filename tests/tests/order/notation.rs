@@ -1,6 +1,6 @@
 //! Paths in opt_einsum's form, `ncon` labels and network files.
 
-use tensor_ops::{Device, Einsum, Order, Tensor, TensorNetwork};
+use tensor_ops::{Device, Einsum, Error, Order, Tensor, TensorNetwork};
 
 use crate::{flops, operands, ordered, random_network, search};
 
@@ -92,6 +92,62 @@ fn ncon_traces_contracts_and_orders_the_output() {
     let ncon = Einsum::ncon([[5, 5, 1], [-2, 1, -1]]).unwrap();
     let result = ncon.run([&cube, &cube]).unwrap().to_vec().unwrap();
     assert_eq!(result, [38.0, 110.0, 56.0, 128.0]);
+}
+
+#[test]
+fn ncon_does_not_broadcast() {
+    let zeros = |shape| Tensor::<f64>::zeros(&Device::cpu(), shape).unwrap();
+    let ncon = Einsum::ncon([[-1, 1], [1, -2]]).unwrap();
+    for shapes in [[[2, 8], [1, 3]], [[2, 1], [8, 3]], [[2, 0], [1, 3]]] {
+        let operands = shapes.map(zeros);
+        for outcome in [
+            ncon.run(&operands).map(drop),
+            ncon.plan(&operands).map(drop),
+            TensorNetwork::new(ncon.clone(), shapes).map(drop),
+        ] {
+            let expected = [shapes[0][1], shapes[1][0]];
+            assert!(
+                matches!(outcome, Err(Error::ExtentMismatch { extents, .. }) if extents == expected)
+            );
+        }
+    }
+    assert_eq!(
+        ncon.run([[2, 1], [1, 3]].map(zeros)).unwrap().shape(),
+        [2, 3]
+    );
+}
+
+#[test]
+fn networks_are_read_as_they_are_published() {
+    for text in [
+        r#"{"einsum": {"ixs": [[1,2],[2,3]], "iy": [1,3]}, "size": {"1": 2, "2": 3, "3": 4}}"#,
+        r#"{"ixs": [["a","b"],["b","c"]], "iy": ["a","c"], "size_dict": {"a": 2, "b": 3, "c": 4}}"#,
+        r#"{"format_string": "ab,bc->ac", "shapes": [[2,3],[3,4]], "paths": {"opt_size": 1}}"#,
+        r#"{"eq": "aÀ,Àc", "shapes": [[2,3],[3,4.0]], "path": [[0,1]], "size": 24, "output": "ac"}"#,
+        r#"{"inputs": [[1,2],[2,3]], "output": [1,3], "sizes": {"1": 2, "2": 3, "3": 4},
+            "einsum": "ab,bc", "size": 2, "shapes": "none", "eq": 0, "path": null}"#,
+    ] {
+        let network = TensorNetwork::from_json(text).unwrap();
+        assert_eq!(network.shapes(), [[2, 3], [3, 4]], "{text}");
+        assert_eq!(network.output_shape().unwrap(), [2, 4]);
+        assert_eq!(flops(&network.find_path().unwrap()), 48.0);
+    }
+    for (text, message) in [
+        ("{}", "`inputs`, `einsum` or `format_string`"),
+        (r#"{"eq": "a"}"#, "missing field `shapes`"),
+        (r#"{"eq": "a", "eq": "b"}"#, "duplicate field `eq`"),
+        (
+            r#"{"eq": "a,a", "shapes": [[2],[3]]}"#,
+            "label a has extent 2",
+        ),
+        (
+            r#"{"einsum": {"ixs": [[1]], "iy": []}}"#,
+            "missing field `sizes`",
+        ),
+    ] {
+        let error = TensorNetwork::from_json(text).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
 }
 
 #[test]

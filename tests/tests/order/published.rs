@@ -10,9 +10,7 @@ use crate::{ordered, search};
 
 /// Each network with the numbers in its row.
 fn networks() -> Vec<(String, TensorNetwork, HashMap<String, f64>)> {
-    let Some(folder) = tensor_ops_tests::data::find("networks") else {
-        return Vec::new();
-    };
+    let folder = tensor_ops_tests::data::require("networks");
     let index = fs::read_to_string(folder.join("index.tsv")).unwrap();
     let rows: Vec<Vec<&str>> = index
         .lines()
@@ -33,7 +31,8 @@ fn networks() -> Vec<(String, TensorNetwork, HashMap<String, f64>)> {
 }
 
 #[test]
-fn published_paths_cost_what_their_sources_say() {
+#[ignore = "needs the data in TENSOR_OPS_DATA"]
+fn public_data_paths_cost_what_their_sources_say() {
     for (name, network, figures) in networks() {
         if let Some(flops) = figures.get("pub_log10_flops") {
             let info = network.find_path().unwrap();
@@ -63,12 +62,13 @@ fn compare(order: &Order, factor: f64, peers: &[&str]) {
 }
 
 #[test]
-fn a_brief_search_matches_the_greedy_order_of_opt_einsum() {
+#[ignore = "needs the data in TENSOR_OPS_DATA"]
+fn on_public_data_a_brief_search_matches_the_greedy_order_of_opt_einsum() {
     compare(&search(0, 100_000), 1.001, &["greedy"]);
 }
 
 #[test]
-#[ignore = "takes 70 s, and needs --release and idle cores"]
+#[ignore = "takes 70 s, and needs --release, idle cores and the data in TENSOR_OPS_DATA"]
 fn ten_seconds_of_search_come_within_a_tenth_of_the_best_known() {
     let budget = Budget::Time(Duration::from_secs(10));
     compare(&Order::search(0, budget), 1.1, &["greedy", "ctg", "pub"]);

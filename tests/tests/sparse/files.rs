@@ -196,6 +196,62 @@ fn every_form_goes_round() {
 }
 
 #[test]
+fn only_a_complex_file_is_declared_hermitian() {
+    let entries = [(0, 1, 1.0), (1, 0, 1.0)];
+    let matrix = SparseMatrix::from_triplets(&Device::cpu(), [2, 2], entries).unwrap();
+    for (field, banner) in [
+        (Field::Real, "real symmetric\n"),
+        (Field::Integer, "integer symmetric\n"),
+        (Field::Pattern, "pattern symmetric\n"),
+        (Field::Complex, "complex hermitian\n"),
+    ] {
+        let (writer, mut file) = (Writer::new().symmetry(Symmetry::Hermitian), Vec::new());
+        writer.field(field).write(&mut file, &matrix).unwrap();
+        assert!(str::from_utf8(&file).unwrap().contains(banner), "{field}");
+        assert_eq!(
+            dense::<Complex64>(file).unwrap(),
+            [0.0, 1.0, 1.0, 0.0].map(Complex64::from)
+        );
+    }
+}
+
+#[test]
+fn scipy_arrays_that_are_not_matrices_load_as_tensors() {
+    let cpu = Device::cpu();
+    let read = |file: &[u8]| mtx::read_npz(Cursor::new(file));
+    let cube = include_bytes!("data/cube.npz");
+    let files: [(&[u8], &[usize], &[f64]); 4] = [
+        (
+            include_bytes!("data/vector_csr.npz"),
+            &[4],
+            &[1.0, 0.0, 2.0, 0.0],
+        ),
+        (
+            include_bytes!("data/vector_coo.npz"),
+            &[4],
+            &[1.0, 0.0, 2.0, 0.0],
+        ),
+        (cube, &[2, 1, 4], &[1.0, 0.0, 2.0, 0.0, 0.0, 3.0, 0.0, 4.0]),
+        (include_bytes!("data/zeros.npz"), &[1, 2, 1], &[0.0; 2]),
+    ];
+    for (file, shape, values) in files {
+        let tensor = read(file).unwrap().into_tensor::<f64>(&cpu).unwrap();
+        assert_eq!(
+            (tensor.shape(), &tensor.to_vec().unwrap()[..]),
+            (shape, values)
+        );
+    }
+    fails(
+        read(cube).unwrap().into_sparse::<f64>(&cpu),
+        "only as a dense tensor",
+    );
+    fails(
+        read(include_bytes!("data/huge.npz")),
+        "at most 67108864 more elements",
+    );
+}
+
+#[test]
 fn scipy_files_in_every_format() {
     let files: [&[u8]; 5] = [
         include_bytes!("data/csr.npz"),
@@ -242,7 +298,8 @@ const CHECKSUMS: [(&str, usize, [f64; 2]); 14] = [
 ];
 
 #[test]
-fn public_matrices_match_scipy() {
+#[ignore = "needs the data in TENSOR_OPS_DATA"]
+fn public_data_matrices_match_scipy() {
     for (path, columns) in collection() {
         let matrix = mtx::open(path)
             .unwrap()

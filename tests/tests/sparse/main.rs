@@ -1,5 +1,6 @@
 //! Sparse matrices, their products, files and solvers: one list of checks, on every device and route.
 
+mod conversions;
 mod files;
 mod graphs;
 mod matrices;
@@ -78,19 +79,9 @@ fn fails<T>(outcome: tensor_ops::Result<T>, message: &str) {
 
 /// The rows of the public matrices' index, each as its file and its other columns.
 fn collection() -> Vec<(PathBuf, Vec<String>)> {
-    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
-    let folder = std::env::var_os("TENSOR_OPS_DATA")
-        .map_or_else(beside, PathBuf::from)
-        .join("mtx");
-    let Ok(index) = std::fs::read_to_string(folder.join("index.tsv")) else {
-        let notice = format!(
-            "skipped: no matrices in {}; set TENSOR_OPS_DATA\n",
-            folder.display()
-        );
-        // Unlike `eprintln`, this is not captured.
-        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
-        return Vec::new();
-    };
+    let folder = tensor_ops_tests::data::require("mtx");
+    let index = std::fs::read_to_string(folder.join("index.tsv")).unwrap();
+    assert!(index.lines().count() > 1, "the index lists no matrix");
     let row = |line: &str| {
         let columns: Vec<String> = line.split('\t').map(String::from).collect();
         (folder.join(&columns[0]), columns)

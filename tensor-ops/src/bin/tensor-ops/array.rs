@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use flate2::bufread::MultiGzDecoder;
 use tensor_ops::{
     AsOperand, DType, Device, EinsumPlan, Element, Operand, SparseMatrix, Tensor, TensorView, mtx,
     npy,
 };
 
+use crate::format::Format;
 use crate::operands::cannot_read;
 use crate::output::note;
 
@@ -89,22 +91,47 @@ enum Contents {
     Matrix(mtx::Matrix),
 }
 
-impl Source {
-    /// A file is .npy if its name or its first byte says so, and otherwise a matrix file.
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let read = || -> Result<Contents> {
-            let mut file = BufReader::new(File::open(path)?);
-            Ok(match file.fill_buf()? {
-                [0x93, ..] => Contents::Npy(npy::read(file)?),
-                _ if has_extension(path, "npy") => Contents::Npy(npy::read(file)?),
-                [b'P', b'K', ..] => {
-                    (file.stream_position()).context("a .npz needs a file, not a pipe")?;
-                    Contents::Matrix(mtx::read_npz(file)?)
-                }
-                _ => Contents::Matrix(mtx::read(file)?),
-            })
+impl Contents {
+    fn read(path: &Path) -> Result<Self> {
+        let mut file = BufReader::new(File::open(path)?);
+        match file.fill_buf()? {
+            [b'P', b'K', ..] => Self::from_archive(file),
+            [0x1f, 0x8b, ..] => {
+                Self::from_stream(path, &mut BufReader::new(MultiGzDecoder::new(file)))
+            }
+            _ => Self::from_stream(path, &mut file),
+        }
+    }
+
+    /// A file is .npy if its first byte or its name says so, and otherwise Matrix Market.
+    fn from_stream(path: &Path, bytes: &mut dyn BufRead) -> Result<Self> {
+        let is_npy = match bytes.fill_buf()? {
+            [0x93, ..] => true,
+            [b'%', ..] => false,
+            _ => Format::of(path).0 == Some(Format::Npy),
         };
-        let contents = read().with_context(|| cannot_read(path))?;
+        Ok(match is_npy {
+            true => Self::Npy(npy::read(bytes)?),
+            false => Self::Matrix(mtx::read(bytes)?),
+        })
+    }
+
+    fn from_archive(mut file: BufReader<File>) -> Result<Self> {
+        (file.stream_position()).context("a .npz needs a file, not a pipe")?;
+        let mut archive = npy::NpzReader::new(&mut file)?;
+        Ok(match &archive.names()[..] {
+            [only] => Self::Npy(archive.array(only)?),
+            names if names.contains(&"format".to_owned()) => Self::Matrix(mtx::read_npz(file)?),
+            names => bail!(
+                "it has the arrays {names:?}, but an operand is one array or a sparse array of SciPy's"
+            ),
+        })
+    }
+}
+
+impl Source {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let contents = Contents::read(path).with_context(|| cannot_read(path))?;
         if let Contents::Npy(array) = &contents
             && array.is_extended()
         {
@@ -115,6 +142,13 @@ impl Source {
         }
         let path = path.to_owned();
         Ok(Self { path, contents })
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        match &self.contents {
+            Contents::Npy(array) => array.shape(),
+            Contents::Matrix(matrix) => matrix.tensor_shape(),
+        }
     }
 
     /// The narrowest type that holds the values of every file.
@@ -139,13 +173,11 @@ impl Source {
     pub(crate) fn into_array<T: Element>(self, device: &Device) -> Result<Array<T>> {
         let array = match self.contents {
             Contents::Npy(array) => array.into_tensor(device).map(Array::Dense),
-            Contents::Matrix(own) if own.is_dense() => own.into_tensor(device).map(Array::Dense),
+            Contents::Matrix(own) if own.is_dense() || own.tensor_shape().len() != 2 => {
+                own.into_tensor(device).map(Array::Dense)
+            }
             Contents::Matrix(own) => own.into_sparse(device).map(Array::Sparse),
         };
         array.with_context(|| cannot_read(&self.path))
     }
-}
-
-pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
-    (path.extension()).is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

@@ -26,19 +26,31 @@ fn compare<T: Element, Wide: Element>(
     precision: Precision,
 ) -> Result<()> {
     let expected: Vec<Wide> = on_cpu(einsum, operands, |value| value)?;
+    let (len, mut finite) = (expected.len(), 0);
     let (mut error, mut scale) = (0.0_f64, 0.0_f64);
-    for (found, expected) in result.values().to_vec()?.into_iter().zip(expected) {
-        let (found, expected) = (
-            found.to_complex(),
-            T::from_complex(expected.to_complex()).to_complex(),
-        );
+    for (found, exact) in result.values().to_vec()?.into_iter().zip(expected) {
+        let (found, exact) = (found.to_complex(), exact.to_complex());
+        let expected = T::from_complex(exact).to_complex();
+        // Where the reference is not finite, the order of a sum decides between NaN and an infinity.
+        let agree = |found: f64, expected: f64| {
+            expected.is_finite() || found == expected || !exact.is_finite() && found != -expected
+        };
         if found.is_finite() && expected.is_finite() {
             error = error.max((found - expected).norm());
-            scale = scale.max(expected.norm());
-        } else if found.is_finite() || expected.is_finite() {
+            scale = scale.max(expected.norm().min(f64::MAX));
+            finite += 1;
+        } else if found.is_finite()
+            || expected.is_finite()
+            || !(agree(found.re, expected.re) && agree(found.im, expected.im))
+        {
             error = f64::INFINITY;
         }
     }
+    ensure!(
+        finite > 0 || len == 0,
+        "check failed: it compared nothing finite, since each element is infinite or NaN in {} or on the CPU",
+        T::DTYPE
+    );
 
     let tolerance = tolerance(T::DTYPE, precision) * operands.len() as f64;
     if error > tolerance * scale {
@@ -51,8 +63,11 @@ fn compare<T: Element, Wide: Element>(
             .fold(scale, f64::max);
     }
     let relative = if error == 0.0 { 0.0 } else { error / scale };
-    let summary =
+    let mut summary =
         format!("relative difference from the CPU {relative:.1e}, allowed {tolerance:.1e}");
+    if finite < len {
+        summary += &format!(", over the {finite} of {len} elements that are finite");
+    }
     ensure!(relative <= tolerance, "check failed: {summary}");
     note(format_args!("check passed: {summary}"));
     Ok(())

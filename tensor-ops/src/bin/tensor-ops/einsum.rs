@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "EXPR", value_parser = expression, allow_hyphen_values = true)]
     einsum: Einsum,
 
-    /// One file for each operand: .npy, Matrix Market (perhaps with gzip), or a sparse .npz of SciPy's
+    /// One file for each operand: .npy or Matrix Market, perhaps with gzip, or .npz
     #[arg(value_name = "FILE", required_unless_present = "shapes", conflicts_with_all = ["shapes", "seed"])]
     files: Vec<PathBuf>,
 
@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     dtype: Option<DType>,
 
-    /// Write the result instead of printing it, as .npy, .mtx, .mtx.gz or a sparse .npz
+    /// Write the result instead of printing it, as .npy, .npy.gz, .npz, .mtx or .mtx.gz; - is standard output
     #[arg(short, long, value_name = "OUT.npy")]
     output: Option<PathBuf>,
 
@@ -86,7 +86,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let destination = arguments
         .output
         .as_deref()
-        .map(Destination::new)
+        .map(|path| Destination::for_array(path, &arguments.files, false))
         .transpose()?;
     let operands = match &arguments.shapes {
         Some(shapes) => Operands::Random {
@@ -96,8 +96,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         None => Operands::read(&arguments.files)?,
     };
     let dtype = arguments.dtype.unwrap_or_else(|| operands.dtype());
-    if let Some(shapes) = &arguments.shapes {
-        check_shapes(arguments, shapes, &device, dtype)?;
+    let network = TensorNetwork::new(arguments.einsum.clone(), operands.shapes())?;
+    if let Some(destination) = &destination {
+        destination.check_shape(&network.output_shape()?)?;
+    }
+    let len = |shape: &Vec<usize>| shape.iter().map(|&n| n as f64).product::<f64>();
+    if let (Some(shapes), Some(limit)) = (&arguments.shapes, arguments.memory_limit)
+        && shapes.0.iter().map(len).sum::<f64>() * dtype.size() as f64 > limit as f64
+    {
+        // This fails with the least limit that would do, before the operands are filled.
+        (network.with(|einsum| einsum.memory_limit(limit))).plan_memory(&device, dtype)?;
     }
     let run = match dtype {
         DType::F16 => run_as::<f16>,
@@ -109,23 +117,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         other => anyhow::bail!("the command does not support {other}"),
     };
     run(arguments, &device, operands, destination)
-}
-
-/// Refuses shapes that do not fit the expression or the memory limit, before they are filled.
-fn check_shapes(
-    arguments: &Arguments,
-    shapes: &Shapes,
-    device: &Device,
-    dtype: DType,
-) -> Result<()> {
-    let network = TensorNetwork::new(arguments.einsum.clone(), &shapes.0)?;
-    let len = |shape: &Vec<usize>| shape.iter().map(|&n| n as f64).product::<f64>();
-    let bytes = shapes.0.iter().map(len).sum::<f64>() * dtype.size() as f64;
-    if let Some(limit) = arguments.memory_limit.filter(|&limit| bytes > limit as f64) {
-        // This fails, with the least limit that would do.
-        (network.with(|einsum| einsum.memory_limit(limit))).plan_memory(device, dtype)?;
-    }
-    Ok(())
 }
 
 fn run_as<T: Element>(

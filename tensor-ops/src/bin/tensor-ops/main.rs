@@ -5,12 +5,14 @@ mod check;
 mod destination;
 mod doctor;
 mod einsum;
+mod format;
 mod operands;
 mod output;
 mod plan;
 mod sizes;
 mod solve;
 mod svg;
+mod temporary;
 
 use std::io;
 use std::process::ExitCode;

@@ -25,6 +25,13 @@ impl Operands {
         files.collect::<Result<_>>().map(Self::Files)
     }
 
+    pub(crate) fn shapes(&self) -> Vec<&[usize]> {
+        match self {
+            Self::Files(files) => files.iter().map(Source::shape).collect(),
+            Self::Random { shapes, .. } => shapes.0.iter().map(Vec::as_slice).collect(),
+        }
+    }
+
     /// The narrowest type that holds every operand.
     pub(crate) fn dtype(&self) -> DType {
         match self {

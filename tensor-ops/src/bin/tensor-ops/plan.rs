@@ -63,7 +63,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
 
-    /// Draw the tree of contractions with their costs
+    /// Draw the tree of contractions with their costs; - is standard output, in place of the table
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
 }
@@ -151,7 +151,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .network()?
         .with(|einsum| arguments.configure(einsum));
     let device: Device = arguments.device.parse()?;
-    let drawing = arguments.svg.as_deref().map(Destination::new).transpose()?;
+    let file = arguments
+        .shapes
+        .is_none()
+        .then(|| arguments.network.clone());
+    let drawing = (arguments.svg.as_deref())
+        .map(|path| Destination::for_svg(path, file.as_slice(), arguments.json))
+        .transpose()?;
 
     let spinner = ProgressBar::new_spinner().with_message("planning");
     spinner.enable_steady_tick(Duration::from_millis(250));
@@ -161,13 +167,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     let summary = summary(&network, &plan, arguments.dtype, &device);
     if let Some(drawing) = drawing {
-        drawing.write_with(&|file| {
-            Ok(crate::svg::draw(
-                BufWriter::new(file),
-                &summary,
-                &plan.info,
-            )?)
-        })?;
+        let replaces_table = drawing.takes_stdout();
+        drawing.write_with(&|out| Ok(crate::svg::draw(out, &summary, &plan.info)?))?;
+        if replaces_table {
+            return Ok(());
+        }
     }
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.json {

@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value = "30")]
     restart: std::num::NonZeroUsize,
 
-    /// Write the solution to this file instead of printing it
+    /// Write the solution to this file instead of printing it; - is standard output
     #[arg(short, long, value_name = "X.npy")]
     output: Option<PathBuf>,
 
@@ -80,15 +80,22 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let device: Device = arguments.device.parse()?;
-    let destination = arguments
-        .output
-        .as_deref()
-        .map(Destination::new)
+    let paths = Vec::from_iter(
+        [&arguments.matrix]
+            .into_iter()
+            .chain(&arguments.rhs)
+            .cloned(),
+    );
+    let destination = (arguments.output.as_deref())
+        .map(|path| Destination::for_array(path, &paths, arguments.json))
         .transpose()?;
-    let paths = [&arguments.matrix].into_iter().chain(&arguments.rhs);
     let files: Vec<Source> = paths
+        .iter()
         .map(|path| Source::read(path))
         .collect::<Result<_>>()?;
+    if let (Some(destination), Some(rhs)) = (&destination, files.get(1)) {
+        destination.check_shape(rhs.shape())?;
+    }
     let run = match Source::common_type(&files) {
         DType::F64 => run_as::<f64>,
         DType::C64 => run_as::<Complex32>,

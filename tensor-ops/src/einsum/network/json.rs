@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::TensorNetwork;
 use crate::limits::LABELS;
@@ -13,14 +14,62 @@ use crate::{Einsum, Error, Order, Result};
 /// The bytes of a label. A report repeats it in every step that has it.
 const LONGEST_NAME: usize = 256;
 
+/// OMEinsum's form of an expression.
 #[derive(Deserialize)]
-#[serde(expecting = "an object with `inputs`, `output` and `sizes`")]
-struct File {
-    inputs: Vec<Vec<Name>>,
-    output: Vec<Name>,
-    #[serde(alias = "size_dict")]
-    sizes: Sizes,
-    path: Option<Vec<Vec<Whole>>>,
+#[serde(expecting = "an object with `ixs` and `iy`")]
+struct EinCode {
+    ixs: Vec<Vec<Name>>,
+    iy: Vec<Name>,
+}
+
+/// Reads the value of one key of an object, and skips the others whatever they hold.
+struct Key<T>(&'static str, PhantomData<T>);
+
+impl<'de, T: DeserializeOwned> Visitor<'de> for Key<T> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with `inputs`, `output` and `sizes`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Option<T>, A::Error> {
+        let mut value = None;
+        while let Some(key) = map.next_key::<String>()? {
+            if key != self.0 {
+                map.next_value::<IgnoredAny>()?;
+            } else if value.replace(map.next_value()?).is_some() {
+                return Err(de::Error::duplicate_field(self.0));
+            }
+        }
+        Ok(value.flatten())
+    }
+}
+
+/// The value of the first of these keys that the text has.
+fn find<T: DeserializeOwned>(text: &str, keys: &[&'static str]) -> Result<Option<T>> {
+    let read = |&key| {
+        let mut json = serde_json::Deserializer::from_str(text);
+        let value = json.deserialize_map(Key(key, PhantomData));
+        value
+            .and_then(|value| json.end().map(|()| value))
+            .transpose()
+    };
+    keys.iter().find_map(read).transpose().map_err(|error| {
+        Error::Network(match error.is_data() {
+            true => error.to_string(),
+            false => format!("it is not valid JSON: {error}"),
+        })
+    })
+}
+
+fn require<T: DeserializeOwned>(text: &str, keys: &[&'static str]) -> Result<T> {
+    let missing = || Error::Network(format!("missing field `{}`", keys.join("` or `")));
+    find(text, keys)?.ok_or_else(missing)
+}
+
+fn numbers(lists: Vec<Vec<Whole>>) -> Vec<Vec<usize>> {
+    let unwrap = |list: Vec<Whole>| list.into_iter().map(|number| number.0).collect();
+    lists.into_iter().map(unwrap).collect()
 }
 
 /// A label. The number 3 and the string "3" are the same one, as a key of `sizes` is a string.
@@ -121,11 +170,15 @@ impl TryFrom<Name> for Whole {
 }
 
 impl TensorNetwork {
-    /// Reads `{"inputs": [[label, …], …], "output": [label, …], "sizes": {"label": extent, …}}`.
-    /// Needs the feature `json`.
+    /// Reads a network in one of these forms. Needs the feature `json`.
     ///
-    /// Labels are numbers or strings. A `"path"` in opt_einsum's form becomes the einsum's
-    /// [`Order`], `sizes` may be called `size_dict` as in cotengra, and other keys are ignored.
+    /// - `{"inputs": [[label, …], …], "output": [label, …], "sizes": {"label": extent, …}}`
+    /// - `{"einsum": {"ixs": [[label, …], …], "iy": [label, …]}, "size": {"label": extent, …}}`
+    /// - `{"format_string": "ab,bc->ac", "shapes": [[extent, …], …]}`
+    ///
+    /// Labels are numbers or strings. `sizes`, `size_dict` and `size` mean the same, as do
+    /// `format_string`, `eq` and `equation`; `ixs` and `iy` may also be at the top. A `"path"` in
+    /// opt_einsum's form becomes the einsum's [`Order`], and other keys are ignored.
     ///
     /// ```
     /// # use tensor_ops::TensorNetwork;
@@ -146,17 +199,32 @@ impl TensorNetwork {
             )));
         }
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let file: File = serde_json::from_str(text).map_err(|error| {
-            Error::Network(match error.is_data() {
-                true => error.to_string(),
-                false => format!("it is not valid JSON: {error}"),
-            })
-        })?;
+        let network = if let Some(inputs) = find(text, &["inputs", "ixs"])? {
+            Self::labelled(text, inputs, require(text, &["output", "iy"])?)?
+        } else if let Some(expression) = find::<String>(text, &["format_string", "eq", "equation"])?
+        {
+            Self::new(
+                Einsum::new(&expression)?,
+                numbers(require(text, &["shapes"])?),
+            )?
+        } else if let Some(EinCode { ixs, iy }) = find(text, &["einsum"])? {
+            Self::labelled(text, ixs, iy)?
+        } else {
+            let problem = "missing field `inputs`, `einsum` or `format_string`";
+            return Err(Error::Network(problem.to_owned()));
+        };
+        let order = find(text, &["path"])?.map_or(Order::Auto, |path| Order::Path(numbers(path)));
+        Ok(network.with(|einsum| einsum.order(order)))
+    }
+
+    /// Numbers the labels, and takes their extents from the text.
+    fn labelled(text: &str, terms: Vec<Vec<Name>>, output: Vec<Name>) -> Result<Self> {
+        let Sizes(sizes) = require(text, &["sizes", "size_dict", "size"])?;
         let mut numbers = BTreeMap::new();
         let (mut names, mut inputs, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
-        for (operand, term) in file.inputs.iter().enumerate() {
+        for (operand, term) in terms.iter().enumerate() {
             let axes = term.iter().map(|label @ Name(name)| {
-                let extent = file.sizes.0.get(name).ok_or_else(|| {
+                let extent = sizes.get(name).ok_or_else(|| {
                     Error::Network(format!(
                         "label {label} of operand {operand} is not in `sizes`"
                     ))
@@ -171,18 +239,13 @@ impl TensorNetwork {
             inputs.push(labels);
             shapes.push(shape);
         }
-        let output = file.output.iter().map(|label @ Name(name)| {
+        let output = output.iter().map(|label @ Name(name)| {
             let missing = || Error::Network(format!("output label {label} is in no operand"));
             numbers.get(name).copied().ok_or_else(missing)
         });
         let output: Vec<usize> = output.collect::<Result<_>>()?;
-
-        let positions = |step: Vec<Whole>| step.into_iter().map(|position| position.0).collect();
-        let order = file.path.map_or(Order::Auto, |steps| {
-            Order::Path(steps.into_iter().map(positions).collect())
-        });
         Ok(Self {
-            einsum: Einsum::from_labels(inputs, Some(&output))?.order(order),
+            einsum: Einsum::from_labels(inputs, Some(&output))?,
             shapes,
             names,
         })

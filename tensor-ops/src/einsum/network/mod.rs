@@ -54,6 +54,11 @@ impl TensorNetwork {
         &self.shapes
     }
 
+    /// The shape of the result.
+    pub fn output_shape(&self) -> Result<Vec<usize>> {
+        Ok(self.bind()?.output_shape())
+    }
+
     /// Changes the options of the einsum, as in `network.with(|einsum| einsum.order(order))`.
     #[must_use]
     pub fn with(mut self, options: impl FnOnce(Einsum) -> Einsum) -> Self {

@@ -16,3 +16,18 @@ MATRICES = {
 
 for name, matrix in MATRICES.items():
     sparse.save_npz(Path(__file__).with_name(name), matrix, compressed=name != "coo")
+
+THIRD = DENSE.astype(np.longdouble)
+THIRD[1, 3] /= 3
+OTHERS = {
+    "vector_csr": sparse.csr_array(DENSE[0]),
+    "vector_coo": sparse.coo_array(DENSE[0]),
+    "cube": sparse.coo_array(DENSE.reshape(2, 1, 4)),
+    "zeros": sparse.coo_array((1, 2, 1)),
+    "huge": sparse.coo_array(([1.0], ([0], [0], [0])), shape=(1000, 1000, 1000)),
+    "x86_exact": sparse.csr_array(DENSE.astype(np.clongdouble)),
+    "x86_third": sparse.csc_array(THIRD),
+}
+
+for name, array in OTHERS.items():
+    sparse.save_npz(Path(__file__).with_name(name), array)
