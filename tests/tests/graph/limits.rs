@@ -202,6 +202,27 @@ fn a_changed_constant_is_contracted_again(device: &Device) {
     }
 }
 
+#[test]
+fn an_unchanged_constant_is_not_contracted_again() {
+    // The first step is long enough for a report of progress to follow it.
+    let shapes: [&[usize]; 3] = [&[2400, 2400], &[2400], &[2400]];
+    let mut operands = shapes.map(|shape| Tensor::<f64>::zeros(&Device::cpu(), shape).unwrap());
+    let (sender, reports) = std::sync::mpsc::channel();
+    let einsum = Einsum::new("ab,b,a->")
+        .unwrap()
+        .order(Order::Path(vec![vec![0, 1]; 2]));
+    let einsum = einsum.constants([0, 1]).watch(move |done| {
+        sender.send(done).unwrap();
+        ControlFlow::Continue(())
+    });
+    let mut plan = einsum.plan(&operands).unwrap();
+    for (written, steps) in [(2, 2), (2, 1), (1, 2), (2, 1)] {
+        operands[written].copy_from_slice(&[1.0; 2400]).unwrap();
+        plan.run(&operands).unwrap();
+        assert_eq!(reports.try_iter().count(), steps);
+    }
+}
+
 fn a_run_reports_progress_and_can_be_cancelled(device: &Device) {
     let operands = ring(device);
     for stop_at in [2.0, 0.5] {
