@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use memory::{Bytes, BytesMut, Contents, Storage};
+pub(crate) use memory::{Bytes, BytesMut, Contents, Storage, Version};
 pub(crate) use replay::{Replayable, Replays, RunMemory, Sources};
 pub(crate) use substitution::Substitution;
 
