@@ -1,14 +1,15 @@
 //! A CUDA context: the thing that memory, streams and handles all belong to.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::{mem, ptr};
 
-use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute, CUstream};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute, CUstream};
 use parking_lot::Mutex;
 
-use crate::driver::call;
+use crate::driver;
 use crate::graph::Green;
 use crate::{Error, Result};
 
@@ -32,20 +33,30 @@ pub struct DeviceProperties {
     pub clock_rate: u64,
 }
 
+pub(crate) fn attribute(card: CUdevice, which: CUdevice_attribute) -> Result<u32> {
+    let mut value = 0;
+    // SAFETY: `value` is a valid place for the answer.
+    unsafe { driver::cuDeviceGetAttribute(&mut value, which, card) }?;
+    Ok(value.unsigned_abs())
+}
+
+/// Whether anything in this process has started the card's primary context.
+pub(crate) fn is_primary_active(card: CUdevice) -> Result<bool> {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: the out-pointers are valid.
+    unsafe { driver::cuDevicePrimaryCtxGetState(card, &mut flags, &mut active) }?;
+    Ok(active != 0)
+}
+
 impl DeviceProperties {
     fn of(device: CUdevice) -> Result<Self> {
         use CUdevice_attribute::*;
-        let attribute = |which| {
-            let mut value = 0;
-            // SAFETY: `value` is a valid place for the answer.
-            unsafe { call!(cuDeviceGetAttribute(&mut value, which, device)) }?;
-            Ok::<u32, Error>(value.unsigned_abs())
-        };
+        let attribute = |which| attribute(device, which);
         let (mut name, mut total_memory) = ([0u8; 256], 0);
         // SAFETY: the driver writes at most 255 bytes of the name, and one size.
         unsafe {
-            call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
-            call!(cuDeviceTotalMem_v2(&mut total_memory, device))?;
+            driver::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)?;
+            driver::cuDeviceTotalMem_v2(&mut total_memory, device)?;
         }
         let memory_hertz = u64::from(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?) * 1000;
         let bus_bytes = u64::from(attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8;
@@ -76,7 +87,7 @@ impl Primary {
     fn retain(card: CUdevice) -> Result<(Self, CUcontext)> {
         let mut raw = ptr::null_mut();
         // SAFETY: the out-pointer is valid.
-        unsafe { call!(cuDevicePrimaryCtxRetain(&mut raw, card)) }?;
+        unsafe { driver::cuDevicePrimaryCtxRetain(&mut raw, card) }?;
         Ok((Self(card), raw))
     }
 }
@@ -84,7 +95,7 @@ impl Primary {
 impl Drop for Primary {
     fn drop(&mut self) {
         // SAFETY: this pairs with `Primary::retain`.
-        if let Err(error) = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.0)) } {
+        if let Err(error) = unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.0) } {
             tracing::warn!(%error, "releasing a CUDA context failed");
         }
     }
@@ -110,10 +121,7 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
-    pub(crate) fn primary(ordinal: i32) -> Result<Self> {
-        let mut card = 0;
-        // SAFETY: the out-pointer is valid.
-        unsafe { call!(cuDeviceGet(&mut card, ordinal)) }?;
+    pub(crate) fn primary(card: CUdevice) -> Result<Self> {
         let (owner, raw) = Primary::retain(card)?;
         // SAFETY: `owner` holds the context.
         unsafe { Self::adopt(raw, Box::new(owner)) }
@@ -127,15 +135,10 @@ impl Context {
         let _current = unsafe { Current::enter(raw) }?;
         let (mut device, mut housekeeping) = (0, ptr::null_mut());
         // SAFETY: a context is current and the out-pointer is valid.
-        unsafe { call!(cuCtxGetDevice(&mut device)) }?;
+        unsafe { driver::cuCtxGetDevice(&mut device) }?;
         let properties = DeviceProperties::of(device)?;
         // SAFETY: as above.
-        unsafe {
-            call!(cuStreamCreate(
-                &mut housekeeping,
-                sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32
-            ))
-        }?;
+        unsafe { driver::cuStreamCreate(&mut housekeeping, driver::STREAM_NON_BLOCKING) }?;
         Ok(Self {
             raw,
             card: device,
@@ -167,17 +170,8 @@ impl Context {
         if self.owner.is::<Primary>() {
             return Ok(true);
         }
-        let (mut flags, mut active) = (0, 0);
-        // SAFETY: the out-pointers are valid.
-        unsafe {
-            call!(cuDevicePrimaryCtxGetState(
-                self.card,
-                &mut flags,
-                &mut active
-            ))
-        }?;
         // Retaining one that is not active would create it.
-        Ok(active != 0 && Primary::retain(self.card)?.1 == self.raw)
+        Ok(is_primary_active(self.card)? && Primary::retain(self.card)?.1 == self.raw)
     }
 
     /// Makes this context current until the guard drops.
@@ -224,11 +218,18 @@ impl Drop for Context {
             self.clean_up(|| unsafe { green.destroy() });
         }
         // SAFETY: the stream is ours, and `owner` drops after this body.
-        self.clean_up(|| unsafe { call!(cuStreamDestroy_v2(self.housekeeping)) });
+        self.clean_up(|| unsafe { driver::cuStreamDestroy_v2(self.housekeeping) });
     }
 }
 
-/// Keeps a context current on this thread, then puts back the one that was there.
+thread_local! {
+    /// How many guards this thread has. They may drop in any order.
+    static GUARDS: Cell<usize> = const { Cell::new(0) };
+    /// Whether the thread had no context before one of them, and so is to have none after the last.
+    static HAD_NONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps a context current on this thread, then puts back the one that was there, or none.
 pub(crate) struct Current<'a> {
     pushed: bool,
     /// The raw pointer ties the guard to its thread.
@@ -243,18 +244,19 @@ impl Current<'_> {
     unsafe fn enter(raw: CUcontext) -> Result<Self> {
         let mut previous = ptr::null_mut();
         // SAFETY: the out-pointer is valid.
-        unsafe { call!(cuCtxGetCurrent(&mut previous)) }?;
+        unsafe { driver::cuCtxGetCurrent(&mut previous) }?;
         // The thread's own context may have been destroyed, so its handle is never passed back.
         let pushed = previous != raw && !previous.is_null();
         // SAFETY: the caller vouches for `raw`.
         unsafe {
             if pushed {
-                call!(cuCtxPushCurrent_v2(raw))?;
+                driver::cuCtxPushCurrent_v2(raw)?;
             } else if previous.is_null() {
-                // A thread that had no context keeps this one, which saves two calls each time.
-                call!(cuCtxSetCurrent(raw))?;
+                driver::cuCtxSetCurrent(raw)?;
+                HAD_NONE.set(true);
             }
         }
+        GUARDS.set(GUARDS.get() + 1);
         Ok(Self {
             pushed,
             _context: PhantomData,
@@ -265,12 +267,17 @@ impl Current<'_> {
 impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
+        let mut restored = Ok(());
         if self.pushed {
-            let mut popped = ptr::null_mut();
             // SAFETY: this pairs with the push on this thread, and the out-pointer is valid.
-            if let Err(error) = unsafe { call!(cuCtxPopCurrent_v2(&mut popped)) } {
-                tracing::warn!(%error, "restoring the thread's CUDA context failed");
-            }
+            restored = unsafe { driver::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        }
+        if GUARDS.replace(GUARDS.get() - 1) == 1 && HAD_NONE.take() {
+            // SAFETY: null leaves the thread without a context.
+            restored = restored.and(unsafe { driver::cuCtxSetCurrent(ptr::null_mut()) });
+        }
+        if let Err(error) = restored {
+            tracing::warn!(%error, "restoring the thread's CUDA context failed");
         }
     }
 }

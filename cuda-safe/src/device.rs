@@ -7,7 +7,8 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 
 use crate::context::Context;
-use crate::driver::call;
+use crate::driver;
+use crate::graph::green;
 use crate::{DeviceProperties, Error, Pool, Result, driver_version};
 
 /// A CUDA context with a default memory pool. Clones share both.
@@ -24,24 +25,26 @@ impl Device {
         driver_version()?;
         let mut count = 0;
         // SAFETY: the driver is started and the out-pointer is valid.
-        unsafe { call!(cuDeviceGetCount(&mut count)) }?;
+        unsafe { driver::cuDeviceGetCount(&mut count) }?;
         Ok(count.unsigned_abs() as usize)
     }
 
     /// Opens a card's primary context, the one that cudarc, PyTorch and the CUDA runtime use.
     pub fn new(ordinal: usize) -> Result<Self> {
         let count = Self::count()?;
-        match i32::try_from(ordinal) {
-            Ok(index) if ordinal < count => Self::over(Context::primary(index)?),
-            _ => Err(Error::NoSuchDevice { ordinal, count }),
-        }
+        let index = i32::try_from(ordinal).ok().filter(|_| ordinal < count);
+        let (index, mut card) = (index.ok_or(Error::NoSuchDevice { ordinal, count })?, 0);
+        // SAFETY: the out-pointer is valid.
+        unsafe { driver::cuDeviceGet(&mut card, index) }?;
+        Self::over(green::open_primary(card)?)
     }
 
     /// Works on a caller's cudarc context, and keeps it alive. Only a primary one can capture graphs.
     pub fn from_cudarc(context: &Arc<CudaContext>) -> Result<Self> {
         driver_version()?;
         // SAFETY: the clone keeps cudarc's context alive.
-        Self::over(unsafe { Context::adopt(context.cu_ctx(), Box::new(Arc::clone(context))) }?)
+        let context = unsafe { Context::adopt(context.cu_ctx(), Box::new(Arc::clone(context))) }?;
+        Self::over(Arc::new(context))
     }
 
     /// Works on a caller's `CUcontext`, which is never destroyed here.
@@ -54,12 +57,14 @@ impl Device {
     pub unsafe fn from_raw(context: *mut c_void) -> Result<Self> {
         driver_version()?;
         // SAFETY: the caller keeps the context alive.
-        Self::over(unsafe { Context::adopt(context.cast(), Box::new(())) }?)
+        Self::over(Arc::new(unsafe {
+            Context::adopt(context.cast(), Box::new(()))
+        }?))
     }
 
-    fn over(context: Context) -> Result<Self> {
+    fn over(context: Arc<Context>) -> Result<Self> {
         Ok(Self {
-            pool: Pool::create(Arc::new(context), None)?,
+            pool: Pool::create(context, None)?,
         })
     }
 
@@ -93,6 +98,15 @@ impl Device {
     /// Facts about the card.
     pub fn properties(&self) -> &DeviceProperties {
         &self.context().properties
+    }
+
+    /// Fails with [`Error::NotCapturable`], which gives the reason, if no [`Graph`](crate::Graph) can
+    /// be captured on this device, because another thread's wait for the whole context could meet it.
+    ///
+    /// [`Device::new`] probes the driver for that when it starts a card's primary context. If another
+    /// library starts it first, capture needs a driver for CUDA 13.0, which is known to pass.
+    pub fn check_capture(&self) -> Result<()> {
+        green::is_needed(self.context()).map(drop)
     }
 
     /// The pool that this device's streams allocate from.

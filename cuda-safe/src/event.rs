@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, ptr};
 
-use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult};
+use cudarc::driver::sys::{CUevent, CUevent_flags};
 
 use crate::context::Context;
-use crate::driver::{call, check};
+use crate::driver;
 use crate::{Device, Result};
 
 /// The point that a stream had reached when [`Stream::record`](crate::Stream::record) was called.
@@ -30,7 +29,7 @@ impl Event {
     pub(crate) fn create(context: &Arc<Context>, flags: CUevent_flags) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: the out-pointer is valid.
-        unsafe { call!(cuEventCreate(&mut raw, flags as u32)) }?;
+        unsafe { driver::cuEventCreate(&mut raw, flags as u32) }?;
         Ok(Self {
             raw,
             context: Arc::clone(context),
@@ -41,16 +40,16 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: the event is alive.
-        unsafe { call!(cuEventSynchronize(self.raw)) }
+        unsafe { driver::cuEventSynchronize(self.raw) }
     }
 
     /// Whether the work before the event has run.
     pub fn is_complete(&self) -> Result<bool> {
         let _current = self.context.enter()?;
         // SAFETY: the event is alive.
-        match unsafe { sys::cuEventQuery(self.raw) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => check("cuEventQuery", status).map(|()| true),
+        match unsafe { driver::cuEventQuery(self.raw) } {
+            Err(error) if driver::status(&error) == Some(driver::NOT_READY) => Ok(false),
+            outcome => outcome.map(|()| true),
         }
     }
 
@@ -62,11 +61,9 @@ impl Event {
         start.synchronize()?;
         self.synchronize()?;
         let _current = self.context.enter()?;
-        // SAFETY: both events are alive.
-        let milliseconds = match unsafe { result::event::elapsed(start.raw, self.raw) } {
-            Ok(milliseconds) => milliseconds,
-            Err(error) => check("cuEventElapsedTime", error.0).map(|()| 0.0)?,
-        };
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the out-pointer is valid.
+        unsafe { driver::cuEventElapsedTime_v2(&mut milliseconds, start.raw, self.raw) }?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 
@@ -100,7 +97,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the event is ours. The driver defers its release while work still refers to it.
         self.context
-            .clean_up(|| unsafe { call!(cuEventDestroy_v2(self.raw)) });
+            .clean_up(|| unsafe { driver::cuEventDestroy_v2(self.raw) });
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
 use bytemuck::Pod;
-use cudarc::driver::sys::{self, CUfunction, CUfunction_attribute, CUmodule, CUresult};
+use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUmodule};
 use smallvec::SmallVec;
 
-use crate::driver::{call, check};
+use crate::driver;
 use crate::timeline::{InFlight, Resource};
 use crate::{Cubin, Device, Enqueue, Error, Result, Stream, View, ViewMut};
 
@@ -45,7 +45,7 @@ impl Drop for Loaded {
                 return Ok(());
             }
             // SAFETY: the module is ours, and no queued work or graph refers to it.
-            unsafe { call!(cuModuleUnload(self.raw)) }
+            unsafe { driver::cuModuleUnload(self.raw) }
         });
     }
 }
@@ -56,7 +56,7 @@ impl Module {
         let _current = device.context().enter()?;
         let mut raw = ptr::null_mut();
         // SAFETY: a `Cubin` is a whole image as the compiler wrote it, and loading runs none of its code.
-        unsafe { call!(cuModuleLoadData(&mut raw, cubin.as_bytes().as_ptr().cast())) }?;
+        unsafe { driver::cuModuleLoadData(&mut raw, cubin.as_bytes().as_ptr().cast()) }?;
         // SAFETY: the module is new, and known to nothing else.
         Ok(unsafe { Self::from_raw(device, raw.cast()) })
     }
@@ -92,24 +92,22 @@ impl Module {
         let _current = self.0.device.context().enter()?;
         let (mut raw, mut fixed) = (ptr::null_mut(), 0);
         // SAFETY: the module is alive and the pointers are valid.
-        match unsafe { sys::cuModuleGetFunction(&mut raw, self.0.raw, symbol.as_ptr()) } {
-            CUresult::CUDA_ERROR_NOT_FOUND => return Err(unknown()),
-            status => check("cuModuleGetFunction", status)?,
+        match unsafe { driver::cuModuleGetFunction(&mut raw, self.0.raw, symbol.as_ptr()) } {
+            Err(error) if driver::status(&error) == Some(driver::NOT_FOUND) => {
+                return Err(unknown());
+            }
+            outcome => outcome?,
         }
         let most = self.0.device.properties().shared_memory_per_block as i32;
         // SAFETY: the function is alive, and every caller sets the same limit.
         let parameter_sizes = unsafe {
             use CUfunction_attribute::*;
-            call!(cuFuncGetAttribute(
-                &mut fixed,
-                CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                raw
-            ))?;
-            call!(cuFuncSetAttribute(
+            driver::cuFuncGetAttribute(&mut fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, raw)?;
+            driver::cuFuncSetAttribute(
                 raw,
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                most - fixed
-            ))?;
+                most - fixed,
+            )?;
             parameter_sizes(raw)?
         };
         Ok(Kernel {
@@ -129,30 +127,15 @@ impl Module {
 ///
 /// `function` is alive, and its context is current.
 unsafe fn parameter_sizes(function: CUfunction) -> Result<Arc<[usize]>> {
-    type GetParamInfo = unsafe extern "C" fn(CUfunction, usize, *mut usize, *mut usize) -> CUresult;
-    // cudarc declares this function only for some of the CUDA versions that a user may select.
-    let mut address = ptr::null_mut();
-    // SAFETY: the name is a C string, and the status pointer may be null.
-    unsafe {
-        call!(cuGetProcAddress_v2(
-            c"cuFuncGetParamInfo".as_ptr(),
-            &mut address,
-            12040,
-            0,
-            ptr::null_mut()
-        ))
-    }?;
-    // SAFETY: the driver gives null, or the function with this signature.
-    let get = unsafe { mem::transmute::<*mut c_void, Option<GetParamInfo>>(address) }.ok_or_else(
-        || Error::DriverUnavailable("the NVIDIA driver lacks cuFuncGetParamInfo".into()),
-    )?;
     let mut sizes = Vec::new();
     loop {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: the caller vouches for the function, and an index past the last is reported.
-        match unsafe { get(function, sizes.len(), &mut offset, &mut size) } {
-            CUresult::CUDA_ERROR_INVALID_VALUE => return Ok(sizes.into()),
-            status => check("cuFuncGetParamInfo", status)?,
+        match unsafe { driver::cuFuncGetParamInfo(function, sizes.len(), &mut offset, &mut size) } {
+            Err(error) if driver::status(&error) == Some(driver::INVALID_VALUE) => {
+                return Ok(sizes.into());
+            }
+            outcome => outcome?,
         }
         sizes.push(size);
     }
@@ -236,12 +219,12 @@ impl Kernel {
         let mut blocks = 0;
         // SAFETY: the function is alive and the out-pointer is valid.
         unsafe {
-            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            driver::cuOccupancyMaxActiveBlocksPerMultiprocessor(
                 &mut blocks,
                 self.raw,
                 threads,
-                shared_bytes as usize
-            ))
+                shared_bytes as usize,
+            )
         }?;
         Ok(blocks.unsigned_abs())
     }
@@ -354,39 +337,31 @@ impl<'a> Launch<'a> {
             arguments.push(next.cast());
             next = next.wrapping_add(size.div_ceil(8));
         }
-        let Grid {
-            blocks: [x, y, z],
-            threads: [tx, ty, tz],
-            shared_bytes,
-        } = grid;
         // The caller's code has run since the guard was made, and may have changed the context.
         let _current = self.stream.context().enter()?;
-        // SAFETY: the attribute is a C structure of integers, for which zeros mean "ignore".
-        let mut overlap: sys::CUlaunchAttribute = unsafe { mem::zeroed() };
-        overlap.id =
-            sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        overlap.value.programmaticStreamSerializationAllowed = 1;
-        let configuration = sys::CUlaunchConfig {
-            gridDimX: x,
-            gridDimY: y,
-            gridDimZ: z,
-            blockDimX: tx,
-            blockDimY: ty,
-            blockDimZ: tz,
-            sharedMemBytes: shared_bytes,
-            hStream: self.stream.raw(),
-            attrs: &mut overlap,
-            numAttrs: early.into(),
+        let mut overlap = driver::LaunchAttribute {
+            id: driver::PROGRAMMATIC_STREAM_SERIALIZATION,
+            padding: 0,
+            value: [0; 16],
+        };
+        overlap.value[0] = 1;
+        let configuration = driver::LaunchConfig {
+            blocks: grid.blocks,
+            threads: grid.threads,
+            shared_bytes: grid.shared_bytes,
+            stream: self.stream.raw(),
+            attributes: &mut overlap,
+            attribute_count: early.into(),
         };
         // SAFETY: there is one pointer for each parameter, to as many bytes as it has. The guard
         // orders the memory and holds the module. The caller vouches for what the kernel does.
         unsafe {
-            call!(cuLaunchKernelEx(
+            driver::cuLaunchKernelEx(
                 &configuration,
                 self.kernel.raw,
                 arguments.as_mut_ptr(),
-                ptr::null_mut()
-            ))
+                ptr::null_mut(),
+            )
         }
     }
 }

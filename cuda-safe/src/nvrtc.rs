@@ -11,6 +11,7 @@ use crate::{Cubin, Error, Result, driver_version};
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+type GetIntegers = unsafe extern "C" fn(*mut c_int) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 
 /// NVRTC, which needs no GPU and no toolkit. Threads may compile at the same time.
@@ -30,6 +31,8 @@ pub struct Compiler {
     status_name: unsafe extern "C" fn(c_int) -> *const c_char,
     log: (GetSize, GetBytes),
     cubin: (GetSize, GetBytes),
+    /// The compute capabilities that it compiles for, as 10·major + minor.
+    architectures: Vec<c_int>,
 }
 
 /// # Safety
@@ -73,14 +76,31 @@ impl Compiler {
             .map_err(Clone::clone)
     }
 
+    /// As [`load`](Self::load), but an NVRTC that cannot compile for this compute capability counts
+    /// as unavailable.
+    #[doc(alias = "nvrtcGetSupportedArchs")]
+    pub fn load_for((major, minor): (u32, u32)) -> Result<&'static Self> {
+        let (compiler, wanted) = (Self::load()?, 10 * i64::from(major) + i64::from(minor));
+        if (compiler.architectures.iter()).any(|&known| i64::from(known) == wanted) {
+            return Ok(compiler);
+        }
+        let (path, version) = (compiler.path().display(), compiler.version());
+        Err(Error::NvrtcUnavailable(format!(
+            "NVRTC {}.{} ({path}) cannot compile for compute capability {major}.{minor}; \
+             install a release that can, or name one in NVRTC_LIBRARY",
+            version.0, version.1
+        )))
+    }
+
     fn resolve() -> Result<Self> {
         // Without a driver nothing will run the code, so any release will do.
         let newest = driver_version().map_or(u32::MAX, |(major, _)| major);
         let library =
             locate::nvrtc(newest).map_err(|error| Error::NvrtcUnavailable(error.to_string()))?;
-        // SAFETY: each field has the signature that NVRTC documents for its function.
+        // SAFETY: each field has the signature that NVRTC documents for its function, and the
+        // list has room for as many architectures as it reports.
         unsafe {
-            Ok(Self {
+            let mut compiler = Self {
                 library,
                 create: symbol(library, "nvrtcCreateProgram")?,
                 compile: symbol(library, "nvrtcCompileProgram")?,
@@ -94,7 +114,17 @@ impl Compiler {
                     symbol(library, "nvrtcGetCUBINSize")?,
                     symbol(library, "nvrtcGetCUBIN")?,
                 ),
-            })
+                architectures: Vec::new(),
+            };
+            let ask = |call, answer| {
+                compiler.check(call, symbol::<GetIntegers>(library, call)?(answer), &[])
+            };
+            let mut count = 0;
+            ask("nvrtcGetNumSupportedArchs", &raw mut count)?;
+            let mut architectures = vec![0; count.unsigned_abs() as usize];
+            ask("nvrtcGetSupportedArchs", architectures.as_mut_ptr())?;
+            compiler.architectures = architectures;
+            Ok(compiler)
         }
     }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::{fmt, ptr};
 
 use cudarc::driver::CudaStream;
-use cudarc::driver::sys::{CUevent_flags, CUstream, CUstream_flags};
+use cudarc::driver::sys::{CUevent_flags, CUstream};
 use parking_lot::Mutex;
 
 use crate::context::Context;
-use crate::driver::call;
-use crate::graph::{Lease, Recorder};
+use crate::driver;
+use crate::graph::{Lease, Recorder, green};
 use crate::timeline::Timeline;
 use crate::{Buffer, Device, Error, Event, Result, ViewMut};
 
@@ -63,17 +63,12 @@ impl Stream {
             recorder: Recorder::default(),
             _green,
         };
-        if context.is_primary()? {
+        if green::is_needed(context)? {
             let _current = context.enter()?;
             let green = Lease::new(context)?;
             Ok(Self::wrap(device, green.new_stream()?, origin(Some(green))))
-        } else if context.is_raw() {
-            // `Device::from_raw` has the caller keep waits for the whole context away.
-            Self::create(device, origin(None))
         } else {
-            Err(Error::NotCapturable(
-                "work on a cudarc context that is not the primary one",
-            ))
+            Self::create(device, origin(None))
         }
     }
 
@@ -81,12 +76,7 @@ impl Stream {
         let _current = device.context().enter()?;
         let mut raw = ptr::null_mut();
         // SAFETY: the context is current and the out-pointer is valid.
-        unsafe {
-            call!(cuStreamCreate(
-                &mut raw,
-                CUstream_flags::CU_STREAM_NON_BLOCKING as u32
-            ))
-        }?;
+        unsafe { driver::cuStreamCreate(&mut raw, driver::STREAM_NON_BLOCKING) }?;
         Ok(Self::wrap(device, raw, origin))
     }
 
@@ -188,7 +178,7 @@ impl Stream {
         let _current = self.context().enter()?;
         let event = Event::create(self.context(), CUevent_flags::CU_EVENT_DEFAULT)?;
         // SAFETY: the event and the stream are alive and share a context.
-        unsafe { call!(cuEventRecord(event.raw, self.0.raw)) }?;
+        unsafe { driver::cuEventRecord(event.raw, self.0.raw) }?;
         Ok(event)
     }
 
@@ -197,7 +187,7 @@ impl Stream {
         self.refuse_capture("waiting for an event")?;
         let _current = self.context().enter()?;
         // SAFETY: both are alive, and the driver allows an event of another context.
-        unsafe { call!(cuStreamWaitEvent(self.0.raw, event.raw, 0)) }
+        unsafe { driver::cuStreamWaitEvent(self.0.raw, event.raw, 0) }
     }
 
     /// Lends `work` this stream's scratch memory: `bytes` long, 256-byte aligned, contents unspecified.
@@ -281,7 +271,7 @@ impl Drop for Inner {
         context.clean_up(|| self.timeline.close());
         if !matches!(self.origin, Origin::Foreign { .. }) {
             // SAFETY: the stream is ours, and its closed timeline no longer hands it out.
-            context.clean_up(|| unsafe { call!(cuStreamDestroy_v2(self.raw)) });
+            context.clean_up(|| unsafe { driver::cuStreamDestroy_v2(self.raw) });
         }
     }
 }

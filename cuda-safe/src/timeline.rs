@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUevent_flags, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus};
+use cudarc::driver::sys::{CUevent_flags, CUstream};
 use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use crate::context::Context;
-use crate::driver::call;
+use crate::driver;
 use crate::{Error, Event, Result};
 
 pub(crate) struct Timeline {
@@ -65,10 +65,10 @@ impl Timeline {
     pub(crate) fn refuse_capture(&self, own: CUstream) -> Result<()> {
         if self.foreign {
             let _current = self.context.enter()?;
-            let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+            let mut status = driver::CAPTURE_STATUS_NONE;
             // SAFETY: the stream is alive and the out-pointer is valid.
-            unsafe { call!(cuStreamIsCapturing(own, &mut status)) }?;
-            if status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            unsafe { driver::cuStreamIsCapturing(own, &mut status) }?;
+            if status != driver::CAPTURE_STATUS_NONE {
                 return Err(Error::NotCapturable("work on a caller's stream"));
             }
         }
@@ -77,15 +77,9 @@ impl Timeline {
 
     /// Blocks until the work enqueued so far has run. The context must be current.
     pub(crate) fn synchronize(&self) -> Result<()> {
-        // A caller's capture of some other stream, in a strict mode, would make the wait fail.
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the stream is open during the call, and the thread gets its own mode back.
-        self.with(|raw| unsafe {
-            let relaxed = call!(cuThreadExchangeStreamCaptureMode(&mut mode));
-            let waited = call!(cuStreamSynchronize(raw));
-            waited.and(relaxed.and_then(|()| call!(cuThreadExchangeStreamCaptureMode(&mut mode))))
-        })
-        .unwrap_or(Ok(()))
+        // SAFETY: the stream is open during the call.
+        self.with(|raw| unsafe { driver::cuStreamSynchronize(raw) })
+            .unwrap_or(Ok(()))
     }
 
     /// Orders later work on `own`, this timeline's open stream, after all that `other` has been given.
@@ -108,8 +102,8 @@ impl Timeline {
             // SAFETY: the event and both streams are alive. A wait binds to the latest record, so
             // the event can be recorded again as soon as the lock is released.
             unsafe {
-                call!(cuEventRecord(event.raw, theirs))?;
-                call!(cuStreamWaitEvent(own, event.raw, 0))
+                driver::cuEventRecord(event.raw, theirs)?;
+                driver::cuStreamWaitEvent(own, event.raw, 0)
             }
         };
         other.with(wait).unwrap_or(Ok(()))

@@ -33,11 +33,11 @@ pub fn library() -> Result<&'static Library> {
 /// With `since`, the function is one that older versions lack.
 macro_rules! sparse {
     ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $crate::cusparse::library::check($library, stringify!($function), ($library.$function)($($argument),*))
+        $crate::cusparse::library::check($library, stringify!($function), $crate::driver::relaxed(|| ($library.$function)($($argument),*)))
     };
     ($library:expr, $function:ident($($argument:expr),* $(,)?) since $needed:expr) => {
         match $library.$function {
-            Some(function) => $crate::cusparse::library::check($library, stringify!($function), function($($argument),*)),
+            Some(function) => $crate::cusparse::library::check($library, stringify!($function), $crate::driver::relaxed(|| function($($argument),*))),
             None => Err($crate::cusparse::library::lacks($library, stringify!($function), $needed)),
         }
     };

@@ -428,12 +428,7 @@ impl State {
             a.set_values(work.touch(inputs[0], Access::Read)?)?;
             b.set_values(work.touch(inputs[1], Access::Read)?)?;
             c.set_values(values)?;
-            crate::driver::call!(cuMemsetD8Async(
-                values,
-                0,
-                output.bytes,
-                handle.stream().raw()
-            ))?;
+            crate::driver::cuMemsetD8Async(values, 0, output.bytes, handle.stream().raw())?;
             let (a, b, c, compute) = (a.raw(), b.raw(), c.raw(), raw_type(self.data_type));
             sparse!(
                 handle.library(),

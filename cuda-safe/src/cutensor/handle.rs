@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::library::{check, library};
 use super::{logger, rules};
+use crate::driver::relaxed;
 use crate::{Device, Error, Result};
 
 /// Calls a cuTENSOR function whose first argument is the handle. The caller supplies the `unsafe`.
@@ -61,7 +62,7 @@ impl Handle {
         let _settings = logger::SETTINGS.read_recursive();
         let mut raw = ptr::null_mut();
         // SAFETY: the context is current and the out-pointer is valid.
-        let status = unsafe { (library.cutensorCreate)(&mut raw) };
+        let status = relaxed(|| unsafe { (library.cutensorCreate)(&mut raw) });
         if status == cutensorStatus_t::CUTENSOR_STATUS_ARCH_MISMATCH {
             return Err(rules::unsupported_card(library, device.properties()));
         }
@@ -225,7 +226,7 @@ impl Inner {
     ) -> Result<()> {
         let _turn = self.turn.lock();
         let _settings = logger::SETTINGS.read_recursive();
-        check(self.library, name, call(self.raw))
+        check(self.library, name, relaxed(|| call(self.raw)))
     }
 
     /// # Safety

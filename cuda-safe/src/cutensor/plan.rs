@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::{fmt, ptr};
+use std::{fmt, mem, ptr};
 
 use cutensor_sys::{
     cutensorOperationDescriptor, cutensorPlan, cutensorPlan_t, cutensorPlanAttribute_t,
@@ -45,7 +45,7 @@ pub struct Plan<K>(pub(super) Arc<Planned>, PhantomData<K>);
 /// The fields drop in this order.
 pub(super) struct Planned {
     pub(super) raw: Owned<cutensorPlan>,
-    _preference: Option<Owned<cutensorPlanPreference>>,
+    preference: Option<Owned<cutensorPlanPreference>>,
     pub(super) operation: Arc<Operation>,
     pub(super) workspace_bytes: usize,
     /// What keeps its executions out of a graph, if anything does.
@@ -180,7 +180,7 @@ impl<K: Kind> Plan<K> {
         }
         let planned = Planned {
             raw,
-            _preference: preference,
+            preference,
             operation: Arc::clone(&operation.0),
             workspace_bytes,
             uncapturable,
@@ -227,12 +227,14 @@ impl Resource for Planned {
 
 impl Drop for Planned {
     fn drop(&mut self) {
-        // cuTENSOR does not say that queued work outlives its plan.
-        self.raw
-            .handle
-            .device()
-            .context()
-            .clean_up(|| self.in_flight.wait());
+        // cuTENSOR does not say that queued work outlives its plan, so a failed wait leaks it all.
+        let operation = &self.operation;
+        let leak = |_: &Error| {
+            self.raw.release();
+            mem::forget((self.preference.take(), Arc::clone(operation)));
+        };
+        let context = operation.raw.handle.device().context();
+        context.clean_up(|| self.in_flight.wait().inspect_err(leak));
     }
 }
 

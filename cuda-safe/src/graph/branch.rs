@@ -2,13 +2,11 @@
 
 use std::{ptr, slice};
 
-use cudarc::driver::sys::{
-    CUgraphNode, CUstreamCaptureStatus, CUstreamUpdateCaptureDependencies_flags,
-};
+use cudarc::driver::sys::CUgraphNode;
 use smallvec::SmallVec;
 
 use super::Recording;
-use crate::driver::call;
+use crate::driver;
 use crate::{Error, Result, Stream};
 
 /// A point in a [`Graph`](crate::Graph)'s capture: the operations that the next one would follow.
@@ -25,21 +23,21 @@ impl Stream {
     pub fn frontier(&self) -> Result<Frontier> {
         let _recording = self.recording()?;
         let _current = self.context().enter()?;
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut status = driver::CAPTURE_STATUS_NONE;
         let (mut capture, mut nodes, mut edges, mut count) = (0, ptr::null(), ptr::null(), 0);
         // SAFETY: the stream is alive, and each out-pointer is valid or may be null.
         unsafe {
-            call!(cuStreamGetCaptureInfo_v3(
+            driver::cuStreamGetCaptureInfo_v3(
                 self.raw(),
                 &mut status,
                 &mut capture,
                 ptr::null_mut(),
                 &mut nodes,
                 &mut edges,
-                &mut count
-            ))
+                &mut count,
+            )
         }?;
-        if status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE {
+        if status != driver::CAPTURE_STATUS_ACTIVE {
             return Err(Error::NotCapturable(
                 "a branch of a capture that has failed",
             ));
@@ -82,17 +80,17 @@ impl Stream {
         } else {
             nodes.as_mut_ptr()
         };
-        let replace = CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES;
+        let replace = driver::SET_CAPTURE_DEPENDENCIES;
         let _current = self.context().enter()?;
         // SAFETY: the nodes belong to the capture, which the recording keeps this crate from ending.
         unsafe {
-            call!(cuStreamUpdateCaptureDependencies_v2(
+            driver::cuStreamUpdateCaptureDependencies_v2(
                 self.raw(),
                 first,
                 ptr::null(),
                 nodes.len(),
-                replace as u32
-            ))
+                replace,
+            )
         }
     }
 

@@ -1,7 +1,7 @@
 //! CUDA graphs: work captured once and launched many times.
 
 mod branch;
-mod green;
+pub(crate) mod green;
 mod loans;
 mod recorder;
 
@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::{fmt, mem, ptr};
 
-use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUstreamCaptureMode};
+use cudarc::driver::sys::{CUgraph, CUgraphExec};
 
 pub use branch::Frontier;
 pub(crate) use green::{Green, Lease};
@@ -18,7 +18,7 @@ pub use loans::Loans;
 use recorder::Notes;
 pub(crate) use recorder::{Recorder, Recording};
 
-use crate::driver::call;
+use crate::driver;
 use crate::timeline::InFlight;
 use crate::{Device, Error, Result, Stream};
 
@@ -84,7 +84,7 @@ impl Capturing<'_> {
         let _current = device.context().enter();
         let mut raw = ptr::null_mut();
         // SAFETY: the stream is capturing in relaxed mode, and the out-pointer is valid.
-        unsafe { call!(cuStreamEndCapture(self.0.raw(), &mut raw)) }?;
+        unsafe { driver::cuStreamEndCapture(self.0.raw(), &mut raw) }?;
         Ok(Template { raw, notes, device })
     }
 }
@@ -105,12 +105,7 @@ impl<'a> Template<'a> {
         let current = device.context().enter()?;
         // Relaxed mode leaves other streams, on this thread and others, free to allocate and wait.
         // SAFETY: the stream is new, and nothing else knows of it.
-        unsafe {
-            call!(cuStreamBeginCapture_v2(
-                stream.raw(),
-                CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED
-            ))
-        }?;
+        unsafe { driver::cuStreamBeginCapture_v2(stream.raw(), driver::CAPTURE_MODE_RELAXED) }?;
         drop(current);
         if let Some(recorder) = stream.recorder() {
             recorder.start();
@@ -124,7 +119,7 @@ impl<'a> Template<'a> {
     fn count_nodes(&self) -> Result<usize> {
         let mut nodes = 0;
         // SAFETY: with a null array the driver writes only the count.
-        unsafe { call!(cuGraphGetNodes(self.raw, ptr::null_mut(), &mut nodes)) }?;
+        unsafe { driver::cuGraphGetNodes(self.raw, ptr::null_mut(), &mut nodes) }?;
         Ok(nodes)
     }
 
@@ -132,7 +127,7 @@ impl<'a> Template<'a> {
         let _current = self.device.context().enter()?;
         let (nodes, mut executable) = (self.count_nodes()?, ptr::null_mut());
         // SAFETY: the template is alive and the out-pointer is valid.
-        unsafe { call!(cuGraphInstantiateWithFlags(&mut executable, self.raw, 0)) }?;
+        unsafe { driver::cuGraphInstantiateWithFlags(&mut executable, self.raw, 0) }?;
         Ok(Graph {
             executable,
             notes: mem::take(&mut self.notes),
@@ -148,7 +143,7 @@ impl Drop for Template<'_> {
         // SAFETY: the template is ours, and an executable graph does not refer to it.
         self.device
             .context()
-            .clean_up(|| unsafe { call!(cuGraphDestroy(self.raw)) });
+            .clean_up(|| unsafe { driver::cuGraphDestroy(self.raw) });
     }
 }
 
@@ -159,7 +154,8 @@ impl Graph {
     /// allocated on it is allocated, and zeroed, once and at once.
     ///
     /// It belongs to a green context that spans the card, so other threads may wait for the primary
-    /// context meanwhile. A cudarc context that is not the primary one has none, and is refused.
+    /// context meanwhile. Where that would not be safe, the capture is refused; see
+    /// [`Device::check_capture`].
     pub fn capture<E: From<Error>>(
         device: &Device,
         work: impl FnOnce(&Stream) -> Result<(), E>,
@@ -177,16 +173,9 @@ impl Graph {
         let device = self.device.clone();
         let mut template = Template::capture(&device, work)?;
         let _current = device.context().enter()?;
-        // SAFETY: the struct holds pointers and an enum that has a zero variant.
-        let mut reason: sys::CUgraphExecUpdateResultInfo = unsafe { mem::zeroed() };
+        let mut reason = driver::UpdateResult::default();
         // SAFETY: both graphs are alive. Launches already enqueued keep their old parameters.
-        match unsafe {
-            call!(cuGraphExecUpdate_v2(
-                self.executable,
-                template.raw,
-                &mut reason
-            ))
-        } {
+        match unsafe { driver::cuGraphExecUpdate_v2(self.executable, template.raw, &mut reason) } {
             Ok(()) => self.notes = mem::take(&mut template.notes),
             Err(_) => *self = template.instantiate()?,
         }
@@ -220,7 +209,7 @@ impl Graph {
             self.elsewhere.add(stream.timeline());
         }
         // SAFETY: all that the graph refers to is alive, and its memory is owned or lent, and ordered.
-        let outcome = unsafe { call!(cuGraphLaunch(self.executable, stream.raw())) };
+        let outcome = unsafe { driver::cuGraphLaunch(self.executable, stream.raw()) };
         for own in footprints {
             own.allocation
                 .usage()
@@ -283,7 +272,7 @@ impl Drop for Graph {
         context
             .clean_up(|| (self.elsewhere.wait()).inspect_err(|_| mem::forget(Arc::clone(context))));
         // SAFETY: the graph is ours. The driver defers its release until its launches have run.
-        context.clean_up(|| unsafe { call!(cuGraphExecDestroy(self.executable)) });
+        context.clean_up(|| unsafe { driver::cuGraphExecDestroy(self.executable) });
     }
 }
 

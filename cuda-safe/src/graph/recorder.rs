@@ -58,11 +58,11 @@ impl Recorder {
             for ranges in [&mut footprint.read, &mut footprint.written] {
                 ranges.sort_unstable_by_key(|range| range.start);
                 ranges.dedup_by(|next, kept| {
-                    let joined = next.start <= kept.end;
-                    if joined {
+                    let touches = next.start <= kept.end;
+                    if touches {
                         kept.end = kept.end.max(next.end);
                     }
-                    joined
+                    touches
                 });
             }
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::usage::{Access, Usage};
 use crate::context::Context;
-use crate::driver::call;
+use crate::driver;
 use crate::{Pool, Result, Stream};
 
 pub(crate) struct Allocation {
@@ -51,11 +51,11 @@ impl Allocation {
         let mut outcome = Ok(());
         if zeroed && bytes > 0 {
             // SAFETY: the block is `bytes` long and was allocated on this stream.
-            outcome = unsafe { call!(cuMemsetD8Async(address, 0, bytes, raw)) };
+            outcome = unsafe { driver::cuMemsetD8Async(address, 0, bytes, raw) };
         }
         if recording {
             // SAFETY: the context's own stream is alive.
-            unsafe { call!(cuStreamSynchronize(raw)) }?;
+            unsafe { driver::cuStreamSynchronize(raw) }?;
         } else {
             allocation.usage.commit(stream.timeline(), Access::Write);
         }

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use crate::driver::call;
+use crate::driver;
 use crate::error::require_length;
 use crate::{Result, Stream, View, ViewMut};
 
@@ -22,7 +22,7 @@ impl Stream {
         match source.region().bytes {
             0 => Ok(()),
             // SAFETY: both ranges are this long, and a `ViewMut` overlaps no other view.
-            bytes => unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, self.raw())) },
+            bytes => unsafe { driver::cuMemcpyDtoDAsync_v2(to, from, bytes, self.raw()) },
         }
     }
 
@@ -39,7 +39,7 @@ impl Stream {
         match bytes {
             0 => Ok(()),
             // SAFETY: the range is this long.
-            bytes => unsafe { call!(cuMemsetD8Async(to, byte, bytes, self.raw())) },
+            bytes => unsafe { driver::cuMemsetD8Async(to, byte, bytes, self.raw()) },
         }
     }
 
@@ -81,7 +81,7 @@ impl Stream {
         match len * size_of::<T>() {
             0 => Ok(()),
             // SAFETY: both ranges are this long, and the caller vouches for the host's.
-            bytes => unsafe { call!(cuMemcpyHtoDAsync_v2(to, source.cast(), bytes, self.raw())) },
+            bytes => unsafe { driver::cuMemcpyHtoDAsync_v2(to, source.cast(), bytes, self.raw()) },
         }
     }
 
@@ -102,12 +102,7 @@ impl Stream {
             0 => Ok(()),
             // SAFETY: both ranges are this long, and the caller vouches for the host's.
             bytes => unsafe {
-                call!(cuMemcpyDtoHAsync_v2(
-                    destination.cast(),
-                    from,
-                    bytes,
-                    self.raw()
-                ))
+                driver::cuMemcpyDtoHAsync_v2(destination.cast(), from, bytes, self.raw())
             },
         }
     }

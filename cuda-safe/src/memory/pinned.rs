@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUevent_flags;
 
 use super::byte_size;
 use crate::context::Context;
-use crate::driver::{call, is_out_of_memory};
+use crate::driver;
 use crate::timeline::InFlight;
 use crate::{Device, Error, Event, Result, Stream, View, ViewMut};
 
@@ -47,8 +47,8 @@ impl<T: Pod> PinnedBuffer<T> {
         let copied = Event::create(context, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
         let mut memory = ptr::null_mut();
         // SAFETY: the context is current and the out-pointer is valid.
-        unsafe { call!(cuMemHostAlloc(&mut memory, bytes.max(1), 0)) }.map_err(|error| {
-            if is_out_of_memory(&error) {
+        unsafe { driver::cuMemHostAlloc(&mut memory, bytes.max(1), 0) }.map_err(|error| {
+            if driver::status(&error) == Some(driver::OUT_OF_MEMORY) {
                 Error::OutOfHostMemory { requested: bytes }
             } else {
                 error
@@ -113,7 +113,7 @@ impl<T: Pod> PinnedBuffer<T> {
         stream.wait(&self.copied)?;
         start(self.pointer, self.len)?;
         // SAFETY: the event and the stream are alive and share a context.
-        unsafe { call!(cuEventRecord(self.copied.raw, stream.raw())) }
+        unsafe { driver::cuEventRecord(self.copied.raw, stream.raw()) }
             .inspect_err(|_| self.unrecorded.add(stream.timeline()))
     }
 }
@@ -149,7 +149,7 @@ impl<T> Drop for PinnedBuffer<T> {
         self.context.clean_up(|| {
             self.settle()?;
             // SAFETY: the memory is ours, and no copy is running.
-            unsafe { call!(cuMemFreeHost(self.pointer.cast())) }
+            unsafe { driver::cuMemFreeHost(self.pointer.cast()) }
         });
     }
 }

@@ -7,18 +7,22 @@ use std::{fmt, mem, ptr};
 
 use cudarc::driver::sys::{self, CUmemPool_attribute, CUmemoryPool, CUstream};
 
-use crate::context::Context;
-use crate::driver::{call, is_out_of_memory};
+use crate::context::{Context, attribute};
+use crate::driver;
 use crate::{Device, Error, Result};
 
 /// A source of device memory that keeps freed blocks for reuse. Clones share the pool.
 ///
 /// Buffers come from the pool of their stream's device; see [`Device::with_pool`].
+///
+/// Some virtual GPUs have no pools. There each buffer is allocated from the card, and dropping it
+/// waits for its work. Limits and statistics are the same.
 #[derive(Clone)]
 #[doc(alias = "CUmemoryPool")]
 pub struct Pool(Arc<Inner>);
 
 struct Inner {
+    /// Null if the card has no pools.
     raw: CUmemoryPool,
     /// Whether it is destroyed here.
     owned: bool,
@@ -56,6 +60,10 @@ impl Pool {
     }
 
     pub(crate) fn create(context: Arc<Context>, limit: Option<usize>) -> Result<Self> {
+        let supported = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
+        if attribute(context.card, supported)? == 0 {
+            return Ok(Self::wrap(&context, ptr::null_mut(), false, limit));
+        }
         let _current = context.enter()?;
         // SAFETY: the struct holds integers, a pointer, and enums that all have a zero variant.
         let mut properties: sys::CUmemPoolProps = unsafe { mem::zeroed() };
@@ -69,19 +77,13 @@ impl Pool {
         properties.location = unsafe { mem::transmute::<[u32; 2], sys::CUmemLocation>(location) };
         let mut raw = ptr::null_mut();
         // SAFETY: the context is current and both pointers are valid.
-        unsafe { call!(cuMemPoolCreate(&mut raw, &properties)) }?;
+        unsafe { driver::cuMemPoolCreate(&mut raw, &properties) }?;
         let pool = Self::wrap(&context, raw, true, limit);
         // Otherwise every synchronisation hands the free blocks back to the system.
         let mut keep = u64::MAX;
         let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: this attribute is a u64.
-        unsafe {
-            call!(cuMemPoolSetAttribute(
-                raw,
-                threshold,
-                (&raw mut keep).cast()
-            ))
-        }?;
+        unsafe { driver::cuMemPoolSetAttribute(raw, threshold, (&raw mut keep).cast()) }?;
         Ok(pool)
     }
 
@@ -116,18 +118,15 @@ impl Pool {
     /// How its memory is used now.
     pub fn statistics(&self) -> Result<PoolStatistics> {
         let _current = self.0.context.enter()?;
-        let mut reserved = 0u64;
-        let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
-        // SAFETY: the pool is alive and this attribute is a u64.
-        unsafe {
-            call!(cuMemPoolGetAttribute(
-                self.0.raw,
-                attribute,
-                (&raw mut reserved).cast()
-            ))
-        }?;
+        let in_use = self.0.in_use.load(Relaxed);
+        let mut reserved = in_use as u64;
+        if let Some(pool) = self.native() {
+            let which = CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+            // SAFETY: the pool is alive and this attribute is a u64.
+            unsafe { driver::cuMemPoolGetAttribute(pool, which, (&raw mut reserved).cast()) }?;
+        }
         Ok(PoolStatistics {
-            in_use: self.0.in_use.load(Relaxed),
+            in_use,
             peak: self.0.peak.load(Relaxed),
             reserved: reserved as usize,
             allocations: self.0.allocations.load(Relaxed),
@@ -143,15 +142,22 @@ impl Pool {
     ///
     /// A dropped buffer counts as free once the streams that used it have been synchronised.
     pub fn trim(&self, keep: usize) -> Result<()> {
+        let Some(pool) = self.native() else {
+            return Ok(());
+        };
         let _current = self.0.context.enter()?;
         // SAFETY: the pool and the context's own stream are alive.
         unsafe {
-            call!(cuStreamSynchronize(self.0.context.housekeeping))?;
-            call!(cuMemPoolTrimTo(self.0.raw, keep))
+            driver::cuStreamSynchronize(self.0.context.housekeeping)?;
+            driver::cuMemPoolTrimTo(pool, keep)
         }
     }
 
-    /// The `CUmemoryPool`.
+    fn native(&self) -> Option<CUmemoryPool> {
+        Some(self.0.raw).filter(|raw| !raw.is_null())
+    }
+
+    /// The `CUmemoryPool`, or null if the card has no pools.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw.cast()
     }
@@ -183,7 +189,7 @@ impl Pool {
         let _current = self.0.context.enter()?;
         let (mut free, mut total) = (0, 0);
         // SAFETY: the context is current and the out-pointers are valid.
-        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) }?;
         Ok(free)
     }
 
@@ -212,16 +218,17 @@ impl Pool {
         let mut address = 0;
         // An empty buffer gets one byte, since the libraries refuse null pointers.
         // SAFETY: the pool is alive, and the caller vouches for the stream.
-        if let Err(error) = unsafe {
-            call!(cuMemAllocFromPoolAsync(
-                &mut address,
-                bytes.max(1),
-                self.0.raw,
-                stream
-            ))
-        } {
+        let allocated = unsafe {
+            match self.native() {
+                Some(pool) => {
+                    driver::cuMemAllocFromPoolAsync(&mut address, bytes.max(1), pool, stream)
+                }
+                None => driver::cuMemAlloc_v2(&mut address, bytes.max(1)),
+            }
+        };
+        if let Err(error) = allocated {
             self.0.in_use.fetch_sub(bytes, Relaxed);
-            return Err(if is_out_of_memory(&error) {
+            return Err(if driver::status(&error) == Some(driver::OUT_OF_MEMORY) {
                 out_of_memory()
             } else {
                 error
@@ -238,8 +245,15 @@ impl Pool {
     /// pool's context, ordered after every use of the block.
     pub(super) unsafe fn free(&self, stream: CUstream, address: u64, bytes: usize) -> Result<()> {
         self.0.in_use.fetch_sub(bytes, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { call!(cuMemFreeAsync(address, stream)) }
+        // SAFETY: the caller's promise. A free that is not in stream order comes after a wait.
+        unsafe {
+            match self.native() {
+                Some(_) => driver::cuMemFreeAsync(address, stream),
+                None => {
+                    driver::cuStreamSynchronize(stream).and_then(|()| driver::cuMemFree_v2(address))
+                }
+            }
+        }
     }
 }
 
@@ -250,7 +264,7 @@ impl Drop for Inner {
         }
         // SAFETY: every block holds the pool, so all are freed. The driver waits for queued frees.
         self.context
-            .clean_up(|| unsafe { call!(cuMemPoolDestroy(self.raw)) });
+            .clean_up(|| unsafe { driver::cuMemPoolDestroy(self.raw) });
     }
 }
 

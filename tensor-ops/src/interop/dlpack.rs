@@ -1,7 +1,11 @@
-//! DLPack 1.x, through which PyTorch, JAX, CuPy and NumPy share memory without a copy.
+//! DLPack, through which PyTorch, JAX, CuPy and NumPy share memory without a copy.
 //!
-//! The pointers are to a `DLManagedTensorVersioned`, so any crate's declaration of it will do. In
-//! Python they are the contents of a `dltensor_versioned` capsule.
+//! The pointers are untyped, so any crate's declaration of these structs will do:
+//!
+//! | Functions | Struct | Python capsule | For |
+//! |---|---|---|---|
+//! | [`import`], [`export`] | `DLManagedTensorVersioned` | `dltensor_versioned` | PyTorch, CuPy, NumPy |
+//! | [`import_legacy`], [`export_legacy`] | `DLManagedTensor` | `dltensor` | JAX, and all before DLPack 1.0 |
 //!
 //! On CUDA, both directions take a [`Device`] whose stream is the consumer's, as the `stream` of
 //! `__dlpack__` is.
@@ -12,13 +16,14 @@ use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::panic::RefUnwindSafe;
+use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock};
 
 use dlpark::DlpackFlags;
 use dlpark::ffi::{
-    self, DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned,
-    DLPackVersion, DLTensor,
+    self, DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor,
+    DLManagedTensorVersioned, DLPackVersion, DLTensor,
 };
 
 use super::check_aligned;
@@ -95,6 +100,7 @@ unsafe extern "C" fn delete<T: Element>(managed: *mut DLManagedTensorVersioned) 
 }
 
 /// Gives a tensor away. The receiver calls the `deleter` once, which frees the memory.
+/// An empty tensor has a null `data`.
 ///
 /// `consumer` has the stream on which the receiver works. That stream waits for the work that
 /// writes the tensor, and the memory is not reused before the work that it has at the deletion.
@@ -116,7 +122,11 @@ pub fn export<T: Element>(tensor: Tensor<T>, consumer: &Device) -> Result<NonNul
         consumer: consumer.clone(),
         axes,
     });
-    let (data, shape) = (exported.touch()?.cast(), exported.axes.as_mut_ptr());
+    let data = match exported.tensor.len() {
+        0 => ptr::null_mut(),
+        _ => exported.touch()?.cast(),
+    };
+    let shape = exported.axes.as_mut_ptr();
     Ok(NonNull::from(Box::leak(Box::new(DLManagedTensorVersioned {
         version: DLPackVersion {
             major: ffi::DLPACK_MAJOR_VERSION,
@@ -138,22 +148,39 @@ pub fn export<T: Element>(tensor: Tensor<T>, consumer: &Device) -> Result<NonNul
     .cast())
 }
 
-/// Calls a producer's deleter on drop.
-#[derive(Debug)]
-struct Owner(NonNull<DLManagedTensorVersioned>);
+/// As [`export`], but gives a `DLManagedTensor`.
+///
+/// # Errors
+///
+/// If `consumer` does not have the tensor's memory.
+pub fn export_legacy<T: Element>(tensor: Tensor<T>, consumer: &Device) -> Result<NonNull<c_void>> {
+    unsafe extern "C" fn delete_both<T: Element>(legacy: *mut DLManagedTensor) {
+        // SAFETY: the receiver calls this once, on the box below, whose context came from `export`.
+        unsafe { delete::<T>(Box::from_raw(legacy).manager_ctx.cast()) }
+    }
+    let versioned = export(tensor, consumer)?.cast::<DLManagedTensorVersioned>();
+    let legacy = Box::new(DLManagedTensor {
+        // SAFETY: `export` has just made it.
+        dl_tensor: unsafe { versioned.read() }.dl_tensor,
+        manager_ctx: versioned.as_ptr().cast(),
+        deleter: Some(delete_both::<T>),
+    });
+    Ok(NonNull::from(Box::leak(legacy)).cast())
+}
+
+/// A producer's struct, and the deleter that is called on it on drop.
+struct Owner<M>(NonNull<M>, Option<unsafe extern "C" fn(*mut M)>);
 
 // SAFETY: the caller of `import` promises that any thread may call the deleter.
-unsafe impl Send for Owner {}
+unsafe impl<M> Send for Owner<M> {}
 // SAFETY: a shared reference gives access to nothing.
-unsafe impl Sync for Owner {}
+unsafe impl<M> Sync for Owner<M> {}
 
-impl Drop for Owner {
+impl<M> Drop for Owner<M> {
     fn drop(&mut self) {
-        // SAFETY: `import` took the tensor over, and this is the one call of its deleter.
-        unsafe {
-            if let Some(deleter) = self.0.as_ref().deleter {
-                deleter(self.0.as_ptr());
-            }
+        if let Some(deleter) = self.1 {
+            // SAFETY: the tensor was taken over, and this is the one call of its deleter.
+            unsafe { deleter(self.0.as_ptr()) }
         }
     }
 }
@@ -188,7 +215,7 @@ pub struct Imported<T> {
     layout: Layout,
     read_only: bool,
     memory: Memory,
-    _owner: Arc<OnceLock<Owner>>,
+    _owner: Arc<dyn Send + Sync + RefUnwindSafe>,
     element: PhantomData<T>,
 }
 
@@ -240,11 +267,55 @@ pub unsafe fn import<T: Element>(managed: NonNull<c_void>, device: &Device) -> R
         return Err(unusable(format!("version {major} is not supported")));
     }
     // SAFETY: the caller's promise, for the version that is declared here.
-    let DLManagedTensorVersioned {
-        flags,
-        dl_tensor: tensor,
-        ..
-    } = unsafe { managed.read() };
+    unsafe {
+        let DLManagedTensorVersioned {
+            flags,
+            dl_tensor,
+            deleter,
+            ..
+        } = managed.read();
+        let read_only = flags.contains(DlpackFlags::READ_ONLY);
+        adopt(&dl_tensor, read_only, device, || Owner(managed, deleter))
+    }
+}
+
+/// As [`import`], but takes a `DLManagedTensor`.
+///
+/// That struct cannot mark a tensor read-only, so the caller says whether it is. JAX's arrays are.
+///
+/// # Errors
+///
+/// If its elements are not aligned `T`s, or it is not on `device`.
+///
+/// # Safety
+///
+/// As for [`import`]. Unless `read_only`, the producer allows the memory to be written.
+pub unsafe fn import_legacy<T: Element>(
+    managed: NonNull<c_void>,
+    device: &Device,
+    read_only: bool,
+) -> Result<Imported<T>> {
+    let managed = managed.cast::<DLManagedTensor>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let DLManagedTensor {
+            dl_tensor, deleter, ..
+        } = managed.read();
+        adopt(&dl_tensor, read_only, device, || Owner(managed, deleter))
+    }
+}
+
+/// Calls `take_over` only on success.
+///
+/// # Safety
+///
+/// As for [`import`].
+unsafe fn adopt<T: Element, M: RefUnwindSafe + 'static>(
+    tensor: &DLTensor,
+    read_only: bool,
+    device: &Device,
+    take_over: impl FnOnce() -> Owner<M>,
+) -> Result<Imported<T>> {
     if tensor.dtype != data_type(T::DTYPE) {
         return Err(unusable(format!(
             "its elements are {:?}, not {}",
@@ -259,7 +330,7 @@ pub unsafe fn import<T: Element>(managed: NonNull<c_void>, device: &Device) -> R
         )));
     }
     // SAFETY: the caller's promise.
-    let mut layout = unsafe { layout_of(&tensor, T::DTYPE) }?;
+    let mut layout = unsafe { layout_of(tensor, T::DTYPE) }?;
     let len = layout.trim().len() * size_of::<T>();
     let start = tensor
         .data
@@ -288,11 +359,11 @@ pub unsafe fn import<T: Element>(managed: NonNull<c_void>, device: &Device) -> R
         }?),
         None => memory,
     };
-    owner.get_or_init(|| Owner(managed));
+    owner.get_or_init(take_over);
     Ok(Imported {
         device: device.clone(),
         layout,
-        read_only: flags.contains(DlpackFlags::READ_ONLY),
+        read_only,
         memory,
         _owner: owner,
         element: PhantomData,

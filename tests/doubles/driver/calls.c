@@ -49,6 +49,7 @@ bool double_fails(const char *call) {
     while (counts[slot].call && counts[slot].call != call) slot = (slot + 1) % SLOTS;
     counts[slot].call = latest_call = call;
     counts[slot].count++;
+    check_capture_mode(call);
     if (!failure.countdown || !may_fail(call) || --failure.countdown) return false;
     failure.failed = call;
     return true;

@@ -9,6 +9,7 @@ _Thread_local Context *current_context;
 
 static int cards(void) { return double_setting("DOUBLE_CARDS", 1); }
 size_t card_memory(void) { return double_setting("DOUBLE_MEMORY", 16ll << 30); }
+bool has_pools(void) { return double_setting("DOUBLE_POOLS", 1); }
 
 int cuDriverGetVersion(int *version) {
     CALL;
@@ -22,6 +23,8 @@ int cuInit(unsigned flags) {
 }
 
 int cuGetErrorName(int status, const char **name) {
+    *name = NULL;
+    REQUIRE(status <= UNKNOWN, INVALID_VALUE);
     *name = status == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY"
             : status == NO_DEVICE   ? "CUDA_ERROR_NO_DEVICE"
                                     : "CUDA_ERROR_UNKNOWN";
@@ -74,7 +77,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int card) {
     case 76: *value = capability % 10; break;
     case 81: *value = 228 << 10; break; /* shared memory of a multiprocessor */
     case 97: *value = 227 << 10; break; /* shared memory of a block */
-    case 115: *value = 1; break;        /* has memory pools */
+    case 115: *value = has_pools(); break;
     default: double_violation("the double lacks attribute %d", attribute); return INVALID_VALUE;
     }
     return SUCCESS;
@@ -132,6 +135,7 @@ int cuDevResourceGenerateDesc(void **description, void *resources, unsigned coun
 
 int cuGreenCtxCreate(Green **green, void *description, int card, unsigned flags) {
     CALL;
+    REQUIRE(double_setting("DOUBLE_GREEN", ISOLATED) != ABSENT, NOT_SUPPORTED);
     REQUIRE(description && flags == 1 && double_use(primary[card], "context"), INVALID_VALUE);
     *green = double_create("green context", sizeof(Green), primary[card]);
     (*green)->primary = primary[card];
@@ -149,8 +153,10 @@ int cuCtxGetCurrent(Context **context) {
     return SUCCESS;
 }
 
+/* Leaving a context is a release, which does not fail. */
 int cuCtxSetCurrent(Context *context) {
-    CALL;
+    LOCKED;
+    REQUIRE(!context || !double_fails(__func__), UNKNOWN);
     REQUIRE(!context || double_use(context, "context"), INVALID_CONTEXT);
     current_context = context;
     return SUCCESS;

@@ -1,13 +1,27 @@
 /* Capture from one stream, with branches, and replay. */
 #include "internal.h"
 
+enum { RELAXED = 2 };
+static _Thread_local int thread_mode;
+/* Thread-local captures count as global ones. */
+static size_t strict_captures;
+
+void check_capture_mode(const char *call) {
+    static const char *const forbidden[] = {"Alloc", "Free", "Synchronize", "Query", "Elapsed", "Pool", "Module",
+                                            "toH",   "HtoD", "cutensor",    "cusparse"};
+    if (!strict_captures || thread_mode == RELAXED) return;
+    for (size_t i = 0; i < sizeof forbidden / sizeof *forbidden; i++)
+        if (strstr(call, forbidden[i])) double_violation("it invalidates a capture in a strict mode");
+}
+
 int cuStreamBeginCapture_v2(void *handle, int mode) {
     CALL;
     Stream *stream = running_stream(__func__, handle);
     REQUIRE(stream, ILLEGAL_STATE);
     stream->capture = double_create("graph", sizeof(Graph), stream->context);
     static uint64_t captures;
-    *stream->capture = (Graph){.id = ++captures, .green = stream->green};
+    *stream->capture = (Graph){.id = ++captures, .green = stream->green, .strict = mode != RELAXED};
+    strict_captures += stream->capture->strict;
     return SUCCESS;
 }
 
@@ -76,16 +90,17 @@ int cuStreamEndCapture(void *handle, Graph **graph) {
     Stream *stream = find_stream(handle);
     REQUIRE(stream && stream->capture, ILLEGAL_STATE);
     find_races(stream->capture);
-    if (fails) double_destroy(stream->capture, "graph");
-    *graph = fails ? NULL : stream->capture;
+    strict_captures -= stream->capture->strict;
+    int status = fails ? UNKNOWN : stream->capture->invalidated ? CAPTURE_INVALIDATED : SUCCESS;
+    if (status) double_destroy(stream->capture, "graph");
+    *graph = status ? NULL : stream->capture;
     stream->capture = NULL;
-    return fails ? UNKNOWN : SUCCESS;
+    return status;
 }
 
 int cuThreadExchangeStreamCaptureMode(int *mode) {
-    static _Thread_local int current;
-    int previous = current;
-    current = *mode;
+    int previous = thread_mode;
+    thread_mode = *mode;
     *mode = previous;
     return SUCCESS;
 }

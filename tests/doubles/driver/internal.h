@@ -18,7 +18,9 @@ enum {
     ILLEGAL_STATE = 401,
     NOT_FOUND = 500,
     NOT_READY = 600,
+    NOT_SUPPORTED = 801,
     CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
     UPDATE_FAILURE = 910,
     UNKNOWN = 999,
 };
@@ -27,7 +29,7 @@ int lock_state(void);
 void unlock_state(int *unused);
 #define LOCKED __attribute__((cleanup(unlock_state), unused)) int locked = lock_state()
 /* Opens a driver function: holds the lock to its end, counts it, and fails it on request. */
-#define CALL LOCKED; if (double_fails(__func__)) return UNKNOWN
+#define CALL LOCKED; if (double_fails(__func__)) return double_setting("DOUBLE_FAILURE", UNKNOWN)
 #define REQUIRE(condition, status) if (!(condition)) return status
 #define PUSH(array, count, ...) \
     ((array) = grow(array, count, sizeof *(array)), (array)[(count)++] = __VA_ARGS__)
@@ -62,6 +64,7 @@ typedef struct {
     uintptr_t *frontier;
     uint64_t id;
     void *green;
+    bool strict, invalidated;
 } Graph;
 
 typedef struct {
@@ -74,6 +77,8 @@ typedef struct {
 typedef struct { int card, retained; Stream *default_stream; } Context;
 
 typedef struct { Context *primary; bool has_stream; } Green;
+/* The values of DOUBLE_GREEN: whether green contexts exist, and a wait for the card meets their captures. */
+enum { ABSENT, ISOLATED, EXPOSED };
 
 extern _Thread_local Context *current_context;
 
@@ -93,10 +98,13 @@ void apply(void *stream, Effect effect);
 
 /* graphs.c */
 void add_node(Graph *graph);
+/* Reports a call that a capture in a strict mode forbids to this thread. */
+void check_capture_mode(const char *call);
 
 /* memory.c: checks and records an access, by the host if `stream` is NULL. */
 bool memory_access(Stream *stream, const void *address, size_t bytes, bool writes);
 bool is_device_address(const void *address);
 size_t card_memory(void);
+bool has_pools(void);
 
 #endif

@@ -122,6 +122,7 @@ int cuMemGetInfo_v2(size_t *available, size_t *total) {
 int cuMemPoolCreate(Pool **pool, const int *properties) {
     CALL;
     REQUIRE(double_context(), INVALID_CONTEXT);
+    REQUIRE(has_pools(), NOT_SUPPORTED);
     /* Pinned, not exportable, on a device, and which. */
     int expected[] = {1, 0, 1, current_context->card};
     REQUIRE(!memcmp(properties, expected, sizeof expected), INVALID_VALUE);
@@ -172,6 +173,17 @@ int cuMemFreeAsync(void *address, void *handle) {
     Stream *stream = running_stream(__func__, handle);
     REQUIRE(stream && double_launch(__func__, handle), INVALID_HANDLE);
     return release(address, stream, false);
+}
+
+int cuMemAlloc_v2(void **address, size_t bytes) {
+    CALL;
+    return allocate(address, bytes, NULL, NULL, false);
+}
+
+/* The driver need not wait for the block's work, so this counts as a write by the host. */
+int cuMemFree_v2(void *address) {
+    CALL;
+    return release(address, NULL, false);
 }
 
 int cuMemHostAlloc(void **address, size_t bytes, unsigned flags) {

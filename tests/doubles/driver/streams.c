@@ -101,13 +101,19 @@ int cuStreamSynchronize(void *handle) {
 
 int cuCtxSynchronize(void) {
     CALL;
+    REQUIRE(double_context(), INVALID_CONTEXT);
+    int status = SUCCESS;
     for (size_t i = 0; i < stream_count; i++) {
         if (streams[i]->context != current_context) continue;
         if (streams[i]->capture && !streams[i]->green) double_violation("a wait for a context met a capture");
+        if (streams[i]->capture && double_setting("DOUBLE_GREEN", ISOLATED) == EXPOSED) {
+            streams[i]->capture->invalidated = true;
+            status = CAPTURE_UNSUPPORTED;
+        }
         clock_join(&host_clock, &streams[i]->clock);
     }
     host_waits++;
-    return SUCCESS;
+    return status;
 }
 
 bool double_launch(const char *call, void *handle) {

@@ -40,4 +40,7 @@ pub(crate) const DOUBLES: &[Double] = &[
     cusparse!("cusparse", ""),
     cusparse!("cusparse-without-spmv", "-O0 -DcusparseSpMV=absent"),
     cusparse!("cusparse-without-bsr", "-O0 -DcusparseCreateBsr=absent"),
+    // The product knows no file of this name, so only a test that sets NVRTC_LIBRARY gets one of these.
+    Double { name: "nvrtc", file: "nvrtc.so", variable: "", arguments: "nvrtc.c -DPATCH=0 -Wl,--build-id" },
+    Double { name: "nvrtc-patched", file: "nvrtc.so", variable: "", arguments: "nvrtc.c -DPATCH=1 -Wl,--build-id" },
 ];

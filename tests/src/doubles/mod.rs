@@ -10,6 +10,9 @@
 //! | `DOUBLE_COMPUTE_CAPABILITY` | 90 | 10·major + minor |
 //! | `DOUBLE_CARDS` | 1 | how many cards there are |
 //! | `DOUBLE_MEMORY` | 16 GiB | bytes of device memory |
+//! | `DOUBLE_POOLS` | 1 | whether the cards have memory pools |
+//! | `DOUBLE_GREEN` | 1 | green contexts: 0 for none, 2 if a wait for the card breaks their captures |
+//! | `DOUBLE_FAILURE` | 999 | the status of a driver call that is made to fail |
 //! | `DOUBLE_YIELD` | 1 | whether a thread yields inside a handle, to invite a second |
 
 mod libraries;

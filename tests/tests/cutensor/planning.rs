@@ -5,6 +5,7 @@ use cuda_safe::cutensor::{
     Algorithm, Autotune, CacheMode, ComputeDescriptor, Handle, LogLevel, OperationDescriptor,
     PlanPreference, TensorDescriptor, log_to_tracing,
 };
+use cutensor_sys::cutensorStatus_t;
 use itertools::iproduct;
 use tensor_ops_tests::cutensor::{Case, Function};
 use tensor_ops_tests::log;
@@ -97,11 +98,19 @@ fn reload_plan_cache(rig: &mut Rig, autotune: Autotune, resized: bool) -> Outcom
 #[ignore = "needs a GPU"]
 fn gpu_autotuning_stays_right_and_its_cache_loads_again() {
     // 2.9.0 cannot read up to a fifth of the files that it writes after autotuning.
+    const INTERNAL: u32 = cutensorStatus_t::CUTENSOR_STATUS_INTERNAL_ERROR.0;
     let unreadable = |outcome: &Outcome| {
-        let error = outcome.as_ref().err().map(ToString::to_string);
-        error.is_some_and(|error| {
-            error.contains("ReadPlanCacheFromFile failed with CUTENSOR_STATUS_INTERNAL_ERROR")
-        })
+        matches!(
+            outcome
+                .as_ref()
+                .err()
+                .and_then(|error| error.downcast_ref()),
+            Some(Error::Cutensor {
+                call: "cutensorHandleReadPlanCacheFromFile",
+                code: INTERNAL,
+                ..
+            })
+        )
     };
     on_gpu(|rig| {
         let tunings = [

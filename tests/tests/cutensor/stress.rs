@@ -87,7 +87,11 @@ fn gpu_heavy_eight_threads_share_a_small_cache_for_100_000_operations() {
     let streams = [(); THREADS].map(|()| Stream::new(&device).unwrap());
     let ones = Buffer::from_slice(&streams[0], &[1.0; (SIZES + 1).pow(2)]).unwrap();
     let (start, mut failures, mut memory) = (Instant::now(), Vec::new(), Vec::new());
-    for _ in 0..2 * ROUNDS {
+    let mut evicted_in_warm_up = 0;
+    for round in 0..2 * ROUNDS {
+        if round == ROUNDS {
+            evicted_in_warm_up = cache.statistics().evictions;
+        }
         let run = |thread: usize| work(&streams[thread], &handle, &cache, &ones, thread).err();
         thread::scope(|scope| {
             let workers: Vec<_> = (0..THREADS)
@@ -113,7 +117,7 @@ fn gpu_heavy_eight_threads_share_a_small_cache_for_100_000_operations() {
     );
     assert!(failures.is_empty(), "{failures:#?}");
     assert_eq!(counts.hits + counts.misses, 2 * 100_000);
-    assert!(counts.evictions > 100 && counts.entries == 6);
+    assert!(counts.evictions - evicted_in_warm_up > 100 && counts.entries == 6);
     // A leak grows in every round, while caches and other processes grow in a few.
     for (place, slack) in [0, 0, 128 << 10].into_iter().enumerate() {
         let growing = memory[ROUNDS..]

@@ -9,7 +9,7 @@ use crate::cusparse::densify::address;
 use crate::cusparse::library::{ALIGNMENT, pointer, require_aligned};
 use crate::cusparse::types::{Aligned, Scalar, raw_type};
 use crate::cusparse::{DenseLayout, Descriptor, Format, Handle, Operation, Structure};
-use crate::driver::call;
+use crate::driver;
 use crate::memory::{Access, Frozen, Region};
 use crate::{Buffer, DType, Enqueue, Error, Loans, Result, Stream};
 
@@ -78,7 +78,7 @@ impl Port {
         let staged = work.touch(spare.view().region(), Access::Write)?;
         if let Some(direct) = direct {
             // SAFETY: the view and the spare both hold the reach, and the guard orders both.
-            unsafe { call!(cuMemcpyDtoDAsync_v2(staged, direct, reach, stream.raw())) }?;
+            unsafe { driver::cuMemcpyDtoDAsync_v2(staged, direct, reach, stream.raw()) }?;
         }
         Ok(staged)
     }
@@ -298,7 +298,7 @@ impl Plan {
                 self.sparse.set_values(address)?;
                 // SDDMM makes no promise to ignore a NaN that it multiplies by zero.
                 if written && scalars[1] == S::zeroed() {
-                    call!(cuMemsetD8Async(address, 0, values.bytes, stream.raw()))?;
+                    driver::cuMemsetD8Async(address, 0, values.bytes, stream.raw())?;
                 }
             }
         }
@@ -318,12 +318,7 @@ impl Plan {
         match dense[1].map(|given| given.address()) {
             // SAFETY: the view and the spare both hold the reach, and both are ordered for writing.
             Some(given) if last.access == Access::Write && given != addresses[1] => unsafe {
-                call!(cuMemcpyDtoDAsync_v2(
-                    given,
-                    addresses[1],
-                    last.reach,
-                    stream.raw()
-                ))
+                driver::cuMemcpyDtoDAsync_v2(given, addresses[1], last.reach, stream.raw())
             },
             _ => Ok(()),
         }

@@ -31,14 +31,14 @@ pub(in crate::cusparse) struct Kernels {
 }
 
 impl Kernels {
-    /// Gives `None` without NVRTC. The source is compiled once for each compute capability.
+    /// Gives `None` without an NVRTC that knows the card. The source is compiled once for each compute capability.
     fn load(device: &Device) -> Result<Option<Self>> {
         static COMPILED: Mutex<BTreeMap<(u32, u32), Cubin>> = Mutex::new(BTreeMap::new());
-        let Ok(compiler) = Compiler::load() else {
+        let capability = device.properties().compute_capability;
+        let Ok(compiler) = Compiler::load_for(capability) else {
             tracing::debug!("without NVRTC, sparse structures are downloaded to be checked");
             return Ok(None);
         };
-        let capability = device.properties().compute_capability;
         let mut compiled = COMPILED.lock();
         let cubin = match compiled.get(&capability) {
             Some(cubin) => cubin,

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "loads stored machine code")]
 
+use std::fs::File;
+use std::io::Read;
 use std::sync::LazyLock;
 
 use cuda_safe::{Compiler, Cubin, Device, Kernel, Module, PlanCache};
@@ -16,6 +18,15 @@ const OPTIONS: [&str; 2] = ["--std=c++20", "--device-as-default-execution-space"
 /// Stands for the text of every kernel file and the compiler's options.
 pub(super) static KERNEL_TEXT: LazyLock<Key> =
     LazyLock::new(|| Key::of(FILES.iter().map(|(_, text)| *text).chain(OPTIONS)));
+
+/// Stands for NVRTC's patch level, which no function reports: the library's first page holds its build ID.
+static COMPILER_BUILD: LazyLock<Key> = LazyLock::new(|| {
+    let mut page = Vec::new();
+    if let Ok(compiler) = Compiler::load() {
+        let _ = File::open(compiler.path()).and_then(|file| file.take(4096).read_to_end(&mut page));
+    }
+    Key::of([page])
+});
 
 /// Compiles `source` for cards of one compute capability.
 pub(super) fn compile(
@@ -60,22 +71,19 @@ impl Kernels {
             (major @ ..8, minor) => Err(unavailable(format!(
                 "it needs compute capability 8.0, and the card has {major}.{minor}"
             ))),
-            _ => Compiler::load().map_err(|error| unavailable(error.to_string())),
+            capability => {
+                Compiler::load_for(capability).map_err(|error| unavailable(error.to_string()))
+            }
         }
     }
 
     fn key(&self, source: &Source) -> Result<Key> {
-        let target = format!(
-            "{:?}",
-            (
-                self.compiler()?.version(),
-                self.device.properties().compute_capability
-            )
-        );
+        let capability = self.device.properties().compute_capability;
+        let (version, build) = (self.compiler()?.version(), *COMPILER_BUILD);
         Ok(Key::of([
             "kernel",
             &KERNEL_TEXT.to_string(),
-            &target,
+            &format!("{version:?} {build} {capability:?}"),
             source.file,
             &source.header,
         ]))

@@ -11,10 +11,10 @@ use super::with_element;
 use crate::backend::problem::{Operand, PerMode};
 use crate::{DType, Element};
 
-/// Loads the two kernels when they are first needed.
+/// Loads the two kernels when they are first needed. A load that fails is tried again.
 pub(super) struct Packer {
     device: Device,
-    kernels: OnceLock<Result<[Kernel; 2]>>,
+    kernels: OnceLock<[Kernel; 2]>,
 }
 
 /// A copy of a view into packed memory.
@@ -39,15 +39,15 @@ impl Packer {
     }
 
     fn kernels(&self) -> Result<[Kernel; 2]> {
-        let load = || {
-            // SAFETY: this is whole PTX text, with a NUL at its end.
-            let code = unsafe {
-                Cubin::from_bytes(concat!(include_str!("kernels/pack.ptx"), "\0").into())
-            };
-            let module = Module::load(&self.device, &code)?;
-            Ok([module.kernel("pack")?, module.kernel("put")?])
-        };
-        self.kernels.get_or_init(load).clone()
+        if let Some(kernels) = self.kernels.get() {
+            return Ok(kernels.clone());
+        }
+        // SAFETY: this is whole PTX text, with a NUL at its end.
+        let code =
+            unsafe { Cubin::from_bytes(concat!(include_str!("kernels/pack.ptx"), "\0").into()) };
+        let module = Module::load(&self.device, &code)?;
+        let kernels = [module.kernel("pack")?, module.kernel("put")?];
+        Ok(self.kernels.get_or_init(|| kernels).clone())
     }
 
     /// A copy of `input` that has exactly the modes in `wanted`, and its layout.

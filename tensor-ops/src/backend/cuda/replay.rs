@@ -16,7 +16,7 @@ use crate::backend::{self, Bindings, Replayable};
 
 /// How many bindings have a graph, and how many others are remembered.
 const GRAPHS: usize = 4;
-const SIGHTINGS: usize = 8;
+const CANDIDATES: usize = 8;
 
 /// A graph that is replaced before this many launches was not worth capturing.
 const WORTHWHILE: u64 = 64;
@@ -41,7 +41,7 @@ pub(crate) struct Replays {
     /// Bindings without a graph, the latest first, and how often each has run.
     seen: Vec<(Binding, u64)>,
     /// The runs that a binding needs before it is captured.
-    patience: u64,
+    threshold: u64,
     /// Kept for its capacity.
     current: Binding,
 }
@@ -94,11 +94,11 @@ impl Replays {
             .position(|known| known.binding == self.current)
         {
             Some(found) => self.graphs[..=found].rotate_right(1),
-            None if self.has_returned() => {
+            None if self.is_due() && backend.stream.device().check_capture().is_ok() => {
                 // Nothing has run yet, and a step that is at fault fails again when it is launched.
                 if let Err(error) = self.capture(backend, work, memory) {
                     tracing::warn!(%error, "a capture failed, so the steps are launched one by one");
-                    self.patience = self.patience.saturating_mul(2);
+                    self.threshold = self.threshold.saturating_mul(2);
                     return Ok(false);
                 }
             }
@@ -125,7 +125,7 @@ impl Replays {
     }
 
     /// Counts a run of a binding that has no graph, and says whether it should get one.
-    fn has_returned(&mut self) -> bool {
+    fn is_due(&mut self) -> bool {
         // A graph keeps its memory alive, so it must not outlast a tensor that has been dropped.
         self.graphs.retain(|known| !known.graph.owns_memory());
         let found = self
@@ -133,11 +133,11 @@ impl Replays {
             .iter()
             .position(|(binding, _)| *binding == self.current);
         let runs = found.map_or(0, |found| self.seen.remove(found).1);
-        if runs >= self.patience {
-            self.patience = self.patience.max(1);
+        if runs >= self.threshold {
+            self.threshold = self.threshold.max(1);
             return true;
         }
-        self.seen.truncate(SIGHTINGS - 1);
+        self.seen.truncate(CANDIDATES - 1);
         self.seen.insert(0, (self.current.clone(), runs + 1));
         false
     }
@@ -177,7 +177,7 @@ impl Replays {
                 ..
             }) => {
                 if launches < WORTHWHILE {
-                    self.patience = self.patience.saturating_mul(2);
+                    self.threshold = self.threshold.saturating_mul(2);
                 }
                 graph.recapture(record)?;
                 graph

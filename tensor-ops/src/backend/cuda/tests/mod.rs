@@ -208,6 +208,7 @@ fn full_precision_never_gets_tf32() {
     let on_tensor_cores: Vec<_> = recipes(&problem, &Card::example((9, 0), 132), Breadth::Many)
         .filter(|recipe| recipe.summary.contains("tensor"))
         .collect();
+    assert!(!on_tensor_cores.is_empty());
     assert!(on_tensor_cores.iter().all(|recipe| {
         recipe.launches[0]
             .source
