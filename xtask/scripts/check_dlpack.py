@@ -1,15 +1,31 @@
-"""Trades tensors with tensor-ops through DLPack: check_dlpack.py LIBRARY torch|numpy.
+"""Trades tensors with tensor-ops through DLPack, both ways and in both kinds of capsule.
 
-LIBRARY is built from tests/examples/dlpack_library.rs. PyTorch runs on the GPU, NumPy on the CPU.
+Usage: check_dlpack.py LIBRARY torch|cupy|jax|numpy cuda|cpu
+
+LIBRARY is built from tests/examples/dlpack_library.rs.
 """
 
 import ctypes
 import importlib
+import itertools
+import os
 import sys
+import time
+from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p, py_object
 from typing import Any
 
-FRESH, USED = b"dltensor_versioned", b"used_dltensor_versioned"
+# A capsule keeps a pointer to its name, so these live as long as the program.
+VERSIONED, LEGACY = b"dltensor_versioned", b"dltensor"
+USED = {VERSIONED: b"used_dltensor_versioned", LEGACY: b"used_dltensor"}
+DEVICE_TYPES = {"cpu": 1, "cuda": 2}
+VIEWS: dict[str, Callable[[Any], Any]] = {
+    "packed": lambda a: a,
+    "transposed": lambda a: a.T,
+    "strided": lambda a: a[1::2, 3:700:3],
+    "scalar": lambda a: a[5, 7, ...],
+    "empty": lambda a: a[:0],
+}
 
 
 def function(library: Any, name: str, result: Any, *parameters: Any) -> Any:
@@ -20,59 +36,80 @@ def function(library: Any, name: str, result: Any, *parameters: Any) -> Any:
 
 new_capsule = function(ctypes.pythonapi, "PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
 contents = function(ctypes.pythonapi, "PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
+name_of = function(ctypes.pythonapi, "PyCapsule_GetName", c_char_p, py_object)
 rename = function(ctypes.pythonapi, "PyCapsule_SetName", c_int, py_object, c_char_p)
 
 
-class Exported:
-    """A tensor that is already ordered on the consumer's stream."""
+class Result:
+    """A tensor of the library's, which one consumer may take."""
 
-    def __init__(self, pointer: int, device: tuple[int, int]) -> None:
-        self.capsule, self.device = new_capsule(pointer, FRESH, None), device
+    def __init__(self, give: Any, tensor: int, device: tuple[int, int], legacy: bool) -> None:
+        self.give, self.tensor, self.device, self.legacy = give, tensor, device, legacy
 
-    def __dlpack__(self, **_: object) -> object:
-        return self.capsule
+    def __dlpack__(
+        self, *, stream: int | None = None, max_version: object = None, **_: object
+    ) -> object:
+        legacy = self.legacy or max_version is None
+        assert self.tensor, "the tensor was taken twice"
+        pointer, self.tensor = self.give(self.tensor, legacy, stream), 0
+        assert pointer
+        return new_capsule(pointer, LEGACY if legacy else VERSIONED, None)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device
 
 
-def main(path: str, peer: str) -> None:
-    library, arrays = ctypes.PyDLL(path), importlib.import_module(peer)
-    work = function(library, "double_and_square", c_void_p, c_void_p)
+def start(peer: str, device: str) -> Any:
+    """Gives the peer's array module. Where it can, it works on a stream of its own."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    arrays = importlib.import_module("jax.numpy" if peer == "jax" else peer)
+    if peer == "torch" and device == "cuda":
+        arrays.cuda.set_stream(arrays.cuda.Stream())
+    if peer == "cupy":
+        arrays.cuda.Stream(non_blocking=True).use()
+    return arrays
+
+
+def main(path: str, peer: str, device: str) -> None:
+    library, arrays = ctypes.PyDLL(path), start(peer, device)
+    square = function(library, "square", c_void_p, c_void_p, c_bool, c_bool)
+    give = function(library, "give", c_void_p, c_void_p, c_bool, c_void_p)
     bytes_in_use = function(library, "bytes_in_use", c_size_t)
-    stream, device = None, "cpu"
-    if peer == "torch":
-        own = arrays.cuda.Stream()
-        arrays.cuda.set_stream(own)
-        stream, device = own.cuda_stream, "cuda"
-    assert function(library, "start", c_bool, c_void_p)(stream)
+    read_only, place = peer == "jax", {"device": device} if peer == "torch" else {}
 
     def fresh() -> Any:
-        return arrays.arange(600 * 800, dtype=arrays.float32, device=device).reshape(600, 800) % 99
+        return arrays.arange(600 * 800, dtype=arrays.float32, **place).reshape(600, 800) % 99
 
-    views = {
-        "packed": lambda a: a,
-        "transposed": lambda a: a.T,
-        "strided": lambda a: a[1::2, 3:700:3],
-        "scalar": lambda a: a[5, 7, ...],
-        "empty": lambda a: a[:0],
-    }
-    for name, view in views.items():
+    where = fresh().__dlpack_device__()
+    assert int(where[0]) == DEVICE_TYPES[device], f"{peer} is not on {device}"
+    assert function(library, "start", c_bool, c_bool)(device == "cuda")
+    stream = function(library, "stream", c_void_p)()
+
+    for (name, view), legacy in itertools.product(VIEWS.items(), [False, True]):
+        case = f"{peer}, {name}, {legacy=}"
         whole, expected = fresh(), fresh()
-        view(expected)[...] *= 2
-        capsule = view(whole).__dlpack__(stream=stream, max_version=(1, 0))
-        given = contents(capsule, FRESH)
-        rename(capsule, USED)
-        pointer = work(given)
-        assert pointer, name
-        squares = arrays.from_dlpack(Exported(pointer, whole.__dlpack_device__()))
-        assert (whole == expected).all(), f"{name}: the write did not reach {peer}'s memory"
-        assert squares.shape == view(whole).shape and (squares == view(expected) ** 2).all(), name
+        if not read_only:
+            view(expected)[...] *= 2
+        capsule = view(whole).__dlpack__(stream=stream, max_version=None if legacy else (1, 0))
+        kind = name_of(capsule)
+        given = contents(capsule, kind)
+        rename(capsule, USED[kind])
+        tensor = square(given, kind == LEGACY, read_only)
+        assert tensor, case
         held = bytes_in_use()
-        size = squares.nbytes
+        squares = arrays.from_dlpack(Result(give, tensor, where, legacy))
+        assert (whole == expected).all(), f"{case}: the peer's memory is wrong"
+        assert squares.shape == view(whole).shape, case
+        assert (squares == view(expected) * view(expected)).all(), case
+        # On the CPU, JAX copies memory that is less aligned than its own.
+        assert bytes_in_use() == held or (peer, device) == ("jax", "cpu"), f"{case}: not held"
+        left, deadline = held - squares.nbytes, time.monotonic() + 5
         del squares
-        assert held - bytes_in_use() == size, f"{name}: {peer} did not hold and free our memory"
-    print(f"DLPack agrees with {peer} {arrays.__version__} on {device}")
+        # JAX frees on another thread.
+        while bytes_in_use() != left:
+            assert time.monotonic() < deadline, f"{case}: our memory was not freed"
+            time.sleep(0.01)
+    print(f"DLPack agrees with {peer} {sys.modules[peer].__version__} on {device}")
 
 
 if __name__ == "__main__":

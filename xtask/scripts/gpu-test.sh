@@ -12,7 +12,7 @@ usage: run.sh [--sanitize[=TOOL]] [--skip=TEXT]... [--TEST-OPTION[=VALUE]]... [F
 Other options, such as --nocapture or --test-threads=1, go to each test program.
 
   GPU_TEST_TIMEOUT   seconds that one test program may take (default: 300)
-  PYTHON             the interpreter that has PyTorch, for the DLPack check (default: python3)
+  PYTHON             the interpreter with PyTorch, CuPy and JAX, for the DLPack check (default: python3)
   SANITIZER_FLAGS    more options for compute-sanitizer
 END
 }
@@ -90,7 +90,9 @@ for program in "$here"/example-*; do
     run_whole "${program##*/}" "$program" cuda
 done
 if [[ -f $here/dlpack.so ]]; then
-    run_whole dlpack "${PYTHON:-python3}" "$here/check_dlpack.py" "$here/dlpack.so" torch
+    for peer in torch cupy jax; do
+        run_whole "dlpack-$peer" "${PYTHON:-python3}" "$here/check_dlpack.py" "$here/dlpack.so" "$peer" cuda
+    done
 fi
 
 for program in "$here"/test-*; do

@@ -35,8 +35,8 @@ pub enum Format {
     /// The same number of square blocks in every row of blocks.
     ///
     /// Outer: empty. Inner: each block's column, counted in blocks, or −1 for padding. The values
-    /// are a row-major matrix of `rows` by `width · block`. Products run on tensor cores, which may
-    /// round f32 inputs to TF32.
+    /// are a row-major matrix of `rows` by `width · block`. Products run on tensor cores, in f32
+    /// only with [`Algorithm::Tf32`](super::Algorithm::Tf32).
     BlockedEll {
         /// A block's side, which divides both extents.
         block: usize,

@@ -41,6 +41,7 @@
 //! | all | SDDMM accepts the adjoint of a complex matrix, and faults (seen in 12.6.3) | refused |
 //! | all | 32-bit counts near 2³¹ | `i32` structures end at 2³¹ − 2²⁴ |
 //! | all | may find a dense element with the width of the indices | beside `i32` indices, dense operands end at that same count |
+//! | all | SpMM on Blocked-ELL rounds f32 to TF32 | runs as COO, except with [`Algorithm::Tf32`] |
 //! | all | very large BSR SDDMM | refused past that same count |
 //! | before 12.6.3 | mixed-precision CSR and COO SpMV; matrix operands with an extent of 1 | refused |
 //! | before 12.7.2 | a race in first use | preparing and converting take a process-wide lock |

@@ -28,6 +28,8 @@ fn compare(
 
 pub(crate) fn measure(criterion: &mut Criterion) -> Result<()> {
     let stream = Stream::new(&Device::new(0)?)?;
+    // The raw calls need the context to be current.
+    let _current = stream.enqueue()?;
     let (handle, library) = (Handle::new(&stream)?, library()?);
     let structure = Structure::from_host(&stream, Format::Csr, [2, 2], &[0, 1, 2], &[0, 1])?;
     let mut a = Matrix::new(structure, Buffer::from_slice(&stream, &[1.0f32; 2])?)?;

@@ -55,6 +55,11 @@ bool double_fails(const char *call) {
     return true;
 }
 
+/* A destructor goes on without its context when a test has made entering it fail. */
+bool is_current(const void *context) {
+    return context == current_context || (!current_context && failure.failed && strstr(failure.failed, "cuCtx"));
+}
+
 uint64_t double_count(const char *call) {
     LOCKED;
     uint64_t total = 0;

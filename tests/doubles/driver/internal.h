@@ -82,6 +82,9 @@ enum { ABSENT, ISOLATED, EXPOSED };
 
 extern _Thread_local Context *current_context;
 
+/* calls.c */
+bool is_current(const void *context);
+
 /* objects.c */
 void note(const char *action, const char *subject, const void *handle, const void *stream);
 void object_revive(const void *handle);

@@ -102,7 +102,7 @@ void double_enter(const void *handle) {
         LOCKED;
         Object *object = find(handle, NULL);
         if (!object) return;
-        if (object->context && object->context != current_context)
+        if (object->context && !is_current(object->context))
             double_violation("the context of a %s is not current", object->kind);
         if (object->depth++ && object->entered_by != &current_context)
             double_violation("two threads are in one %s", object->kind);

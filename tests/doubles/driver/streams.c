@@ -120,7 +120,7 @@ bool double_launch(const char *call, void *handle) {
     LOCKED;
     Stream *stream = find_stream(handle);
     if (!stream) return false;
-    if (stream->context != current_context) double_violation("the stream's context is not current");
+    if (!is_current(stream->context)) double_violation("the stream's context is not current");
     if (stream->capture) add_node(stream->capture);
     else stream_step(stream);
     note(stream->capture ? "capture" : "launch", call, NULL, handle);

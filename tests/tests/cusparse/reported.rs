@@ -274,21 +274,18 @@ pub(crate) fn repeatable(rig: &mut Rig) {
     }
 }
 
-/// Blocked-ELL alone may round f32 to TF32, as its documentation says.
+/// f32 is rounded to TF32 only on request.
 pub(crate) fn blocked_ell_precision(rig: &mut Rig) {
     let identity = Model::from_fn([32; 2], |row, column| f64::from(row == column).into());
-    for format in [
-        Format::Csr,
-        Format::Bsr {
-            block: 16,
-            order: Order::RowMajor,
-        },
-        Format::BlockedEll {
-            block: 16,
-            width: 0,
-        },
+    let (block, order) = (16, Order::RowMajor);
+    let blocked = Format::BlockedEll { block, width: 0 };
+    for (format, algorithm, allowed) in [
+        (Format::Csr, Algorithm::Default, 0.0),
+        (Format::Bsr { block, order }, Algorithm::Default, 0.0),
+        (blocked, Algorithm::Default, 0.0),
+        (blocked, Algorithm::Tf32, 0.5),
     ] {
-        rig.check("precision", format, Support::Certain, |rig| {
+        rig.check("precision", (format, algorithm), Support::Certain, |rig| {
             let a = rig.matrix::<f32>(
                 &identity.map(|value| value * 1024.5),
                 format,
@@ -303,18 +300,13 @@ pub(crate) fn blocked_ell_precision(rig: &mut Rig) {
                 &a,
                 b.layout,
                 c.layout,
-                Algorithm::Default,
+                algorithm,
                 MatrixOptions::default(),
             )?;
             product.run(&rig.handle, 1.0, &a, b.matrix(), 0.0, c.matrix_mut())?;
             let first = c.buffer.to_vec(&rig.stream)?[0];
             println!("support: 1024.5 · 1 in f32 {format} is {first}");
-            ensure(
-                first == 1024.5
-                    || (matches!(format, Format::BlockedEll { .. })
-                        && (first - 1024.5).abs() <= 0.5),
-                first,
-            )
+            ensure((first - 1024.5).abs() <= allowed, first)
         });
     }
 }

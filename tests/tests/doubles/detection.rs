@@ -25,6 +25,7 @@ fn races_stray_addresses_and_double_frees() {
         let device = Device::new(0).unwrap();
         let [one, two] = [(); 2].map(|()| Stream::new(&device).unwrap());
         let buffer = Buffer::<u8>::zeroed(&one, 8).unwrap();
+        let _current = one.enqueue().unwrap();
         let address = one.enqueue().unwrap().read(&buffer).unwrap();
         poke(&two, address);
         assert_saw("race");

@@ -3,6 +3,7 @@
 mod cusparse;
 mod cutensor;
 mod detection;
+mod kernels;
 mod programs;
 mod runtime;
 mod sparse_routes;

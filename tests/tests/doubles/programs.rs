@@ -25,8 +25,9 @@ fn tree(operands: &[Tensor<f64>]) -> EinsumPlan<f64> {
     chain.route(Route::Cutensor).plan(operands).unwrap()
 }
 
+/// Those after the probe, which is the first.
 fn captures() -> u64 {
-    doubles::count("cuStreamBeginCapture_v2")
+    doubles::count("cuStreamBeginCapture_v2") - 1
 }
 
 #[test]
@@ -75,6 +76,20 @@ fn a_run_outlives_a_failed_capture_and_a_later_one_captures() {
         (0..4).for_each(|_| run());
         assert_eq!((captures(), counts()[1]), (2, 2));
     });
+}
+
+#[test]
+fn a_plan_is_launched_step_by_step_where_captures_cannot_be_isolated() {
+    for green in ["0", "2"] {
+        doubles::Doubles::new().env("DOUBLE_GREEN", green).run(|| {
+            let device = device();
+            let (operands, mut out) = (matrices(&device, 32), matrices(&device, 1));
+            let mut plan = tree(&operands);
+            (0..3).for_each(|_| plan.run_into(&operands, &mut out[0]).unwrap());
+            let calls = ["cutensorContract", "cuGraphLaunch", "cuGreenCtxCreate"];
+            assert_eq!(calls.map(doubles::count), [93, 0, 1]);
+        });
+    }
 }
 
 #[test]

@@ -92,6 +92,7 @@ fn graphs_own_their_copies_of_prepared_steps() {
             plan.run(operands(turn)).unwrap();
         }
         let counts = ["cuStreamBeginCapture_v2", "cuGraphLaunch"].map(doubles::count);
-        assert_eq!(counts, [2, 9]);
+        // The first capture is the probe of green contexts.
+        assert_eq!(counts, [1 + 2, 9]);
     });
 }

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use dlpark::ffi::DLManagedTensorVersioned;
+use dlpark::ffi::{DLManagedTensor, DLManagedTensorVersioned};
 use ndarray::{array, s};
 use tensor_ops::npy::{NpzReader, NpzWriter};
 use tensor_ops::{
@@ -14,7 +14,9 @@ use crate::{assert_refused, counting, tensor};
 
 crate::on_every_device!(
     ndarray_is_copied_both_ways,
-    dlpack_goes_round_and_frees_once
+    dlpack_goes_round_and_frees_once,
+    legacy_dlpack_goes_round_and_frees_once,
+    an_empty_dlpack_tensor_has_null_data
 );
 
 fn ndarray_is_copied_both_ways(device: &Device) -> Result<()> {
@@ -60,6 +62,62 @@ fn dlpack_goes_round_and_frees_once(device: &Device) -> Result<()> {
     assert_eq!(pool.pool_in_use()?, Some(48));
     drop(imported);
     assert_eq!(pool.pool_in_use()?, Some(0));
+    Ok(())
+}
+
+fn legacy_dlpack_goes_round_and_frees_once(device: &Device) -> Result<()> {
+    let pool = device.new_pool(1 << 20)?;
+    for read_only in [false, true] {
+        let managed = dlpack::export_legacy(counting(&pool, &[2, 2]), device)?;
+        // SAFETY: the tensor is ours until an import succeeds.
+        let mut imported = unsafe {
+            assert_refused(
+                dlpack::import_legacy::<f32>(managed, device, read_only),
+                "not f32",
+            );
+            dlpack::import_legacy::<f64>(managed, device, read_only)?
+        };
+        assert_eq!(imported.view().to_vec()?, [0.0, 1.0, 2.0, 3.0]);
+        assert_eq!(imported.view_mut().is_err(), read_only);
+        assert_eq!(pool.pool_in_use()?, Some(32));
+        drop(imported);
+        assert_eq!(pool.pool_in_use()?, Some(0));
+    }
+    Ok(())
+}
+
+fn an_empty_dlpack_tensor_has_null_data(device: &Device) -> Result<()> {
+    let versioned = dlpack::export(counting(device, &[3, 0]), device)?;
+    let legacy = dlpack::export_legacy(counting(device, &[3, 0]), device)?;
+    // SAFETY: both tensors are ours until they are imported.
+    unsafe {
+        assert!(
+            versioned
+                .cast::<DLManagedTensorVersioned>()
+                .as_ref()
+                .dl_tensor
+                .data
+                .is_null()
+        );
+        assert!(
+            legacy
+                .cast::<DLManagedTensor>()
+                .as_ref()
+                .dl_tensor
+                .data
+                .is_null()
+        );
+        assert_eq!(
+            dlpack::import::<f64>(versioned, device)?.view().shape(),
+            [3, 0]
+        );
+        assert_eq!(
+            dlpack::import_legacy::<f64>(legacy, device, false)?
+                .view()
+                .shape(),
+            [3, 0]
+        );
+    }
     Ok(())
 }
 

@@ -1,10 +1,10 @@
 //! A caller's contexts, streams and memory.
 
-use std::ptr;
+use std::thread;
 
 use cuda_safe::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cuda_safe::cudarc::driver::{CudaContext, DevicePtr, result, sys};
-use cuda_safe::{Buffer, Device, Error, Event, Stream};
+use cuda_safe::{Buffer, Device, Error, Event, PinnedBuffer, Stream};
 use tensor_ops_tests::assert_fails;
 
 use crate::{LEN, SLOW, add, filled, streams};
@@ -61,17 +61,49 @@ fn a_callers_capture_is_neither_joined_nor_broken() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_callers_capture_in_global_mode_outlives_our_allocations_and_waits() {
+    let [ours] = streams();
+    let theirs = CudaContext::new(0).unwrap().new_stream().unwrap();
+    let work = || -> cuda_safe::Result<bool> {
+        let (start, one) = (ours.record()?, Buffer::from_slice(&ours, &[1u32; LEN])?);
+        let mut pinned = PinnedBuffer::zeroed(ours.device(), LEN)?;
+        ours.download_async(&one, &mut pinned)?;
+        ours.record()?.elapsed_since(&start)?;
+        drop(one);
+        ours.device().pool().trim(0)?;
+        Ok(start.is_complete()? && pinned.as_slice()? == [1; LEN])
+    };
+    (theirs.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)).unwrap();
+    let outcome = thread::scope(|scope| scope.spawn(work).join());
+    let graph = theirs
+        .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+    assert!(
+        matches!(outcome, Ok(Ok(true))) && graph.is_ok(),
+        "{outcome:?}, {:?}",
+        graph.err()
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_probe_holds_and_a_thread_without_a_context_is_left_without_one() {
+    let [ours] = streams();
+    ours.device().check_capture().unwrap();
+    let work = move || {
+        assert_eq!(filled(&ours, 1).to_vec(&ours).unwrap(), [1; LEN]);
+        result::ctx::get_current().unwrap().is_none()
+    };
+    assert!(thread::spawn(work).join().unwrap());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_second_context_is_kept_apart_and_the_first_is_restored() {
     let [ours] = streams();
     let mut buffer = filled(&ours, 1);
-    let mut context = ptr::null_mut();
-    // SAFETY: the parameters may be null, and the context is destroyed after all that uses it.
-    let other = unsafe {
-        sys::cuCtxCreate_v4(&mut context, ptr::null_mut(), 0, 0)
-            .result()
-            .unwrap();
-        Stream::new(&Device::from_raw(context.cast()).unwrap()).unwrap()
-    };
+    let context = tensor_ops_tests::new_context();
+    // SAFETY: the context is destroyed after all that uses it.
+    let other = Stream::new(&unsafe { Device::from_raw(context.cast()) }.unwrap()).unwrap();
     assert_fails!(other.fill_bytes(&mut buffer, 0), Error::WrongDevice { .. });
     assert_eq!(buffer.to_vec(&ours).unwrap(), [1; LEN]);
     assert_eq!(result::ctx::get_current().unwrap(), Some(context));
@@ -96,6 +128,8 @@ fn raw_handles_go_round() {
         assert!(Event::from_raw(&device, event).is_complete().unwrap());
         let stream = Stream::from_raw(&device, raw).unwrap();
         assert_eq!(filled(&stream, 3).to_vec(&stream).unwrap(), [3; LEN]);
-        result::stream::destroy(stream.into_raw().unwrap().cast()).unwrap();
+        let (raw, current) = (stream.into_raw().unwrap(), Stream::new(&owner).unwrap());
+        let _current = current.enqueue().unwrap();
+        result::stream::destroy(raw.cast()).unwrap();
     }
 }

@@ -11,7 +11,7 @@ use crate::{DType, Result};
 /// The most columns that CSR SpMM is trusted with before its fix: the limit of a grid's second axis.
 const WIDEST: usize = 65_535;
 
-/// How SpMV or SpMM is computed. BSR and the ELL formats have only a default.
+/// How SpMV or SpMM is computed. BSR and the ELL formats have no numbered algorithms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[doc(alias = "cusparseSpMVAlg_t", alias = "cusparseSpMMAlg_t")]
@@ -36,6 +36,9 @@ pub enum Algorithm {
     Coo3,
     /// For COO, in SpMM only. It prefers row-major operands.
     Coo4,
+    /// For Blocked-ELL: tensor cores for f32 too, which they round to TF32. The default keeps all of
+    /// f32's precision, by running on a copy in COO.
+    Tf32,
 }
 
 /// A sparse operand, and what is done to it.
@@ -93,6 +96,7 @@ impl Route {
             (Format::Csr, Deterministic) => Ok(repeatable),
             (Format::Coo, Deterministic) => Ok(Coo2),
             (Format::Bsr { .. } | Format::SlicedEll { .. }, Deterministic) => Ok(Default),
+            (Format::BlockedEll { .. }, Tf32) => Ok(Default),
             (_, Default)
             | (Format::Csr | Format::Csc, Csr1 | Csr2 | Csr3)
             | (Format::Coo, Coo1 | Coo2 | Coo3 | Coo4) => Ok(algorithm),
@@ -198,7 +202,7 @@ impl Route {
             )?;
         }
         Ok(match algorithm {
-            Algorithm::Default | Algorithm::Deterministic => {
+            Algorithm::Default | Algorithm::Deterministic | Algorithm::Tf32 => {
                 cusparseSpMMAlg_t::CUSPARSE_SPMM_ALG_DEFAULT
             }
             Algorithm::Csr1 => cusparseSpMMAlg_t::CUSPARSE_SPMM_CSR_ALG1,

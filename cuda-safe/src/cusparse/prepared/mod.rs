@@ -5,6 +5,7 @@ mod plan;
 mod products;
 mod routine;
 mod solves;
+mod unblocked;
 
 pub use algorithm::Algorithm;
 pub use products::{Sddmm, SpMm, SpMv};

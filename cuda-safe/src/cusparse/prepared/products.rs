@@ -7,6 +7,7 @@ use cusparse_sys::{cusparseSpMMAlg_t, cusparseSpMVAlg_t};
 use super::algorithm::Route;
 use super::plan::{Plan, Recipe};
 use super::routine::Routine;
+use super::unblocked::Unblocked;
 use super::{
     Algorithm, Expected, MatrixOptions, begin, lend, require_batches, require_layouts,
     require_product, require_unconjugated, zeros_layout,
@@ -16,7 +17,7 @@ use crate::cusparse::{
     Dense, DenseLayout, Format, Handle, IndexType, Matrix, Operation, Scalar, Value,
 };
 use crate::error::require_length;
-use crate::{DType, Element, Result, View, ViewMut};
+use crate::{DType, Element, Loans, Result, View, ViewMut};
 
 /// The inner extent of the zeros that replace an empty sum. Older versions mishandle 1.
 const ZEROS: usize = 2;
@@ -183,6 +184,8 @@ impl Product {
 #[doc(alias = "cusparseSpMM")]
 pub struct SpMm<T, C = T> {
     product: Product,
+    /// A copy of the matrix, and the product that runs on that instead.
+    unblocked: Option<Box<(Unblocked<T>, Self)>>,
     _types: PhantomData<(T, C)>,
 }
 
@@ -212,8 +215,16 @@ impl<T: Value, C: Value> SpMm<T, C> {
             require_unconjugated("SpMM on blocks", options.second, T::DTYPE)?;
         }
         let [rows, columns] = c.shape();
-        let mut plan = None;
-        if c.reach() > 0 {
+        let (mut plan, mut unblocked) = (None, None);
+        if let Format::BlockedEll { block, width } = a.structure().format()
+            && (T::DTYPE, algorithm, a.structure().index_type())
+                == (DType::F32, Algorithm::Default, IndexType::I32)
+            && (options.first.on(T::DTYPE), c.batches()) == (Operation::None, 1)
+        {
+            let copy = Unblocked::new(handle, a, block, width)?;
+            let product = Self::new(handle, &copy.matrix, b, c, algorithm, options)?;
+            unblocked = Some(Box::new((copy, product)));
+        } else if c.reach() > 0 {
             let on_zeros = a.structure().entries(handle)? == 0;
             let (route, raw, second, b, batches) = if on_zeros {
                 let raw = cusparseSpMMAlg_t::CUSPARSE_SPMM_ALG_DEFAULT;
@@ -244,6 +255,7 @@ impl<T: Value, C: Value> SpMm<T, C> {
                 layouts: [b, c],
                 plan,
             },
+            unblocked,
             _types: PhantomData,
         })
     }
@@ -274,6 +286,11 @@ impl<T: Value, C: Value> SpMm<T, C> {
         beta: C::Scalar,
         c: Dense<ViewMut<'_, C>>,
     ) -> Result<()> {
+        if let Some((copy, product)) = self.unblocked.as_deref_mut() {
+            self.product.expected.loose(values)?;
+            let values = copy.gather(handle, values)?;
+            return product.run_on_values(handle, alpha, values, b, beta, c);
+        }
         // SAFETY: the types are those prepared for, and `c` was lent for writing.
         unsafe {
             self.product
@@ -281,7 +298,15 @@ impl<T: Value, C: Value> SpMm<T, C> {
         }
     }
 
-    lend!(product.plan);
+    /// Adds the operation's own memory to the loans of a graph that has captured it.
+    ///
+    /// Its operands are lent as usual. A graph that has outlived the operation needs no such loan.
+    pub fn lend<'a>(&'a mut self, loans: Loans<'a>) -> Loans<'a> {
+        match self.unblocked.as_deref_mut() {
+            Some((copy, product)) => product.lend(copy.lend(loans)),
+            None => super::plan::lend(&mut self.product.plan, loans),
+        }
+    }
 }
 
 /// `C = alpha · op(A) · op(B) + beta · C` at the entries of a sparse `C`, for CSR and BSR.

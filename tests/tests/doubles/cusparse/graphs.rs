@@ -133,3 +133,38 @@ fn a_panic_leaves_the_handle_on_its_own_stream() {
         assert_eq!(launched.unwrap().stream, stream.as_raw().addr());
     });
 }
+
+#[test]
+fn f32_on_blocked_ell_runs_on_a_copy_without_padding_unless_tf32_is_asked_for() {
+    setting().run(|| {
+        let (stream, mut handle) = start();
+        let format = Format::BlockedEll { block: 2, width: 1 };
+        let structure = Structure::from_host(&stream, format, [4, 4], &[], &[-1, 0]).unwrap();
+        let mut values = [f32::NAN; 8];
+        values[4..].copy_from_slice(&[1.0, 2.0, 3.0, 1024.5]);
+        let a = Matrix::new(structure, Buffer::from_slice(&stream, &values).unwrap()).unwrap();
+        let identity: [f32; 16] = std::array::from_fn(|at| (at % 5 == 0).into());
+        let b = Buffer::from_slice(&stream, &identity).unwrap();
+        for (algorithm, gathers) in [(Algorithm::Tf32, 0), (Algorithm::Default, 2)] {
+            let ([mut c], options) = (zeros(&stream, 16), MatrixOptions::default());
+            let mut product =
+                SpMm::<f32>::new(&handle, &a, square(), square(), algorithm, options).unwrap();
+            let mut run = |handle: &Handle, c: &mut Buffer<f32>| {
+                let (b, c) = (Dense::reading(square(), &b)?, Dense::writing(square(), c)?);
+                product.run(handle, 1.0, &a, b, 0.0, c)
+            };
+            run(&handle, &mut c).unwrap();
+            assert_eq!(
+                c.to_vec(&stream).unwrap()[8..],
+                [1.0, 2.0, 0.0, 0.0, 3.0, 1024.5, 0.0, 0.0]
+            );
+            assert_eq!(c.to_vec(&stream).unwrap()[..8], [0.0; 8]);
+            let record =
+                |capture: &Stream| handle.with_stream(capture, |handle| run(handle, &mut c));
+            let mut graph = Graph::capture(stream.device(), record).unwrap();
+            let loans = Loans::new().read(a.values()).read(&b).write(&mut c);
+            graph.launch(&stream, product.lend(loans)).unwrap();
+            assert_eq!(tensor_ops_tests::doubles::count("cusparseGather"), gathers);
+        }
+    });
+}

@@ -46,6 +46,22 @@ fn a_plan_owns_its_parts_and_destroys_them_in_reverse() {
 }
 
 #[test]
+fn a_plan_whose_wait_fails_is_leaked_with_its_parts() {
+    doubles::Doubles::new().allow_leaks().run(|| {
+        let (stream, handle) = open();
+        let (mut memory, plan) = (
+            Memory::new(&stream),
+            Case::new(Function::Contraction).plan(&handle).unwrap(),
+        );
+        memory.run(&plan, &stream).unwrap();
+        let before = doubles::live();
+        doubles::failing("cuStreamSynchronize", 1, || drop((plan, handle)));
+        assert_eq!(doubles::live(), before);
+        assert!(stream.device().take_cleanup_error().is_some());
+    });
+}
+
+#[test]
 fn dropping_a_plan_waits_only_if_it_has_work() {
     doubles::run(|| {
         let (stream, handle) = open();

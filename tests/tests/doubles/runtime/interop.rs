@@ -127,20 +127,15 @@ fn a_graph_that_is_running_for_an_equal_device_outlives_its_own() {
 fn a_context_that_is_not_primary_captures_only_on_its_owners_word() {
     doubles::run(|| {
         let capture = |device: Device| Graph::capture(&device, |_| Ok::<_, Error>(()));
-        let mut raw = ptr::null_mut();
-        // SAFETY: the out-pointer is valid, and cudarc becomes the new context's only owner.
-        let context = unsafe {
-            sys::cuCtxCreate_v4(&mut raw, ptr::null_mut(), 0, 0)
-                .result()
-                .unwrap();
-            CudaContext::from_raw_context(0, 0, raw).unwrap()
-        };
+        let raw = tensor_ops_tests::new_context();
+        // SAFETY: cudarc becomes the new context's only owner.
+        let context = unsafe { CudaContext::from_raw_context(0, 0, raw) }.unwrap();
         assert_fails!(
             capture(Device::from_cudarc(&context).unwrap()),
             Error::NotCapturable(_)
         );
         assert_eq!(doubles::count("cuDevicePrimaryCtxRetain"), 0);
-        let _primary = Device::new(0).unwrap();
+        let _primary = CudaContext::new(0).unwrap();
         assert_fails!(
             capture(Device::from_cudarc(&context).unwrap()),
             Error::NotCapturable(_)

@@ -186,7 +186,10 @@ fn a_buffer_keeps_its_pool_and_context() {
             .into_iter()
             .filter(|record| record.action == "destroy");
         let order: Vec<_> = destroyed.map(|record| record.subject).collect();
-        assert_eq!(order, ["block", "pool", "stream", "context"]);
+        assert_eq!(
+            order,
+            ["block", "pool", "green context", "stream", "context"]
+        );
     });
 }
 

@@ -1,6 +1,7 @@
 //! The runtime core of `cuda-safe`.
 
 mod cache;
+mod drivers;
 mod failures;
 mod graphs;
 mod interop;

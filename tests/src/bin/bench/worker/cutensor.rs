@@ -271,6 +271,7 @@ impl<T: Element> Loaded for Buffers<'_, T> {
     fn measure(&mut self, task: &Task, samples: &[usize]) -> Result<Measurement> {
         let (on, stream, dtype) = (self.on, &self.on.stream, self.load.dtype);
         let length = |tensor: usize| task.shapes[tensor].iter().product::<usize>();
+        let _current = stream.enqueue()?;
         // These bytes are a NaN in every type.
         stream.fill_bytes(self.output.view_mut().slice(..length(2))?, 0xff)?;
         let start = Instant::now();
