@@ -276,7 +276,13 @@ impl Untyped {
             }
         }
         let (Planned { work, .. }, memo) = &mut self.variants[0];
-        for (&operand, last) in self.einsum.settings.constants.iter().zip(&mut self.constants) {
+        for (&operand, last) in self
+            .einsum
+            .settings
+            .constants
+            .iter()
+            .zip(&mut self.constants)
+        {
             let version = out.device.backend().version(&inputs.at(operand).bytes);
             if version.is_none() || version != *last {
                 (*last, memo.primed) = (version, None);

@@ -49,9 +49,15 @@ bool double_fails(const char *call) {
     while (counts[slot].call && counts[slot].call != call) slot = (slot + 1) % SLOTS;
     counts[slot].call = latest_call = call;
     counts[slot].count++;
+    check_capture_mode(call);
     if (!failure.countdown || !may_fail(call) || --failure.countdown) return false;
     failure.failed = call;
     return true;
+}
+
+/* A destructor goes on without its context when a test has made entering it fail. */
+bool is_current(const void *context) {
+    return context == current_context || (!current_context && failure.failed && strstr(failure.failed, "cuCtx"));
 }
 
 uint64_t double_count(const char *call) {

@@ -13,8 +13,8 @@ macro_rules! with_compute {
 }
 
 mod buffer;
-mod evaluate;
 mod complex;
+mod evaluate;
 mod functions;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod map;

@@ -21,9 +21,9 @@ use std::io::{Read, Write};
 
 use npyz::WriterBuilder;
 
-use crate::tensor::blocks::blocks;
 use crate::base::dtype::{narrow, unravel};
 use crate::base::host_memory::check_room;
+use crate::tensor::blocks::blocks;
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor, TensorView};
 #[cfg(feature = "npz")]
 pub use archive::{NpzReader, NpzWriter};
