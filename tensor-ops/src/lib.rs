@@ -29,8 +29,10 @@
 
 #![deny(unsafe_code)]
 
-mod backend;
+#[macro_use]
 mod base;
+
+mod backend;
 pub mod graph;
 mod io;
 mod ir;

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-#[cfg(feature = "cuda")]
-use cuda_safe::{Buffer, View, ViewMut};
-
 use super::cpu::HostBuffer;
 use super::{ALIGNMENT, Backend};
 use crate::Result;
+
+#[cfg(feature = "cuda")]
+use cuda_safe::{Buffer, View, ViewMut};
 
 #[cfg(feature = "cuda")]
 const IN_RANGE: &str = "the range comes from a validated layout";
@@ -54,10 +54,8 @@ pub(crate) enum BytesMut<'a> {
 /// Identifies the contents of some memory. It differs for other memory, and after any write.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Version {
-    Cpu {
-        address: usize,
-        number: u64,
-    },
+    /// The address, and the number that stands for the contents.
+    Cpu(usize, u64),
     #[cfg(feature = "cuda")]
     Cuda(cuda_safe::ViewId, u64),
 }
@@ -67,10 +65,10 @@ impl Backend {
     pub(crate) fn version(&self, bytes: &Bytes<'_>) -> Option<Version> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         match *bytes {
-            Bytes::Cpu(bytes, number) => Some(Version::Cpu {
-                address: bytes.as_ptr().addr(),
-                number: *number?.get_or_init(|| NEXT.fetch_add(1, Relaxed)),
-            }),
+            Bytes::Cpu(bytes, number) => {
+                let number = number?.get_or_init(|| NEXT.fetch_add(1, Relaxed));
+                Some(Version::Cpu(bytes.as_ptr().addr(), *number))
+            }
             #[cfg(feature = "cuda")]
             Bytes::Cuda(_) if self.cuda_stream()?.is_capturing() => None,
             #[cfg(feature = "cuda")]

@@ -71,7 +71,7 @@ impl PlanOptions<'_> {
 /// A problem made ready to run on any stream of the device that planned it. It owns no scratch.
 #[derive(Clone)]
 pub(crate) enum Plan {
-    Cpu(Arc<cpu::Plan>),
+    Cpu(Arc<cpu::CpuPlan>),
     CpuSparse(Sparse),
     Host(Arc<HostWork>),
     #[cfg(feature = "cuda")]
@@ -94,7 +94,7 @@ impl Plan {
         match self {
             #[cfg(feature = "cuda")]
             Self::Cuda(plan) => plan.host_bytes(),
-            _ => size_of::<cpu::Plan>() + 1024,
+            _ => size_of::<cpu::CpuPlan>() + 1024,
         }
     }
 
@@ -216,7 +216,7 @@ impl Backend {
         match (self, problem) {
             (_, Workload::Host(work)) => Ok(Plan::Host(Arc::new(work.clone()))),
             (Self::Cpu, Workload::Dense(problem)) => {
-                Ok(Plan::Cpu(Arc::new(cpu::Plan::new(problem)?)))
+                Ok(Plan::Cpu(Arc::new(cpu::CpuPlan::new(problem)?)))
             }
             (Self::Cpu, Workload::Sparse(problem)) => Ok(Plan::CpuSparse(problem.clone())),
             #[cfg(feature = "cuda")]
@@ -236,7 +236,7 @@ impl Backend {
             return Ok(0);
         };
         match self {
-            Self::Cpu => Ok(cpu::Plan::new(problem)?.workspace_bytes()),
+            Self::Cpu => Ok(cpu::CpuPlan::new(problem)?.workspace_bytes()),
             #[cfg(feature = "cuda")]
             Self::Cuda(_) => Ok(cuda::least_workspace(problem)),
         }

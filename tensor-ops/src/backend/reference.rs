@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::base::Scalar;
 use crate::base::dtype::with_element;
-use crate::ir::problem::{MapReduce, Node, Operand, Output, Problem, SCALARS};
+use crate::ir::problem::{MapReduce, Node, Output, Problem, SCALARS, Strided};
 use crate::{BinaryOp, DType, Element, Reduction, UnaryOp};
 
 pub(super) fn encode(dtype: DType, values: &[Complex64]) -> Vec<u8> {
@@ -123,7 +123,7 @@ impl<'a> Case<'a> {
             .map(|(_, values)| vec![None; values.len()])
             .collect();
         for point in 0..problem.extents.iter().product() {
-            let place = |operand: &Operand| {
+            let place = |operand: &Strided| {
                 let steps = problem.extents.iter().zip(&operand.strides);
                 let (_, offset) = steps.fold((point, 0), |(rest, offset), (extent, stride)| {
                     (rest / extent, offset + (rest % extent) as isize * stride)
@@ -163,7 +163,7 @@ impl<'a> Case<'a> {
             for (output, results) in problem.outputs.iter().zip(&mut results[first_output..]) {
                 let (result, value) = (&mut results[place(&output.operand)], values[output.value]);
                 *result = Some(result.map_or(value, |so_far| {
-                    binary(output.reduction.join(), so_far, value, complex)
+                    binary(output.reduction.operator(), so_far, value, complex)
                 }));
             }
         }
@@ -211,7 +211,7 @@ impl<'a> Case<'a> {
 
 /// Expressions that use every node and reduction, each with its tolerance.
 pub(super) fn expressions() -> Vec<(MapReduce, f64)> {
-    let operand = |dtype: DType, strides: &[isize]| Operand {
+    let operand = |dtype: DType, strides: &[isize]| Strided {
         dtype,
         strides: strides.into(),
         conjugate: false,
@@ -307,7 +307,7 @@ pub(super) fn expressions() -> Vec<(MapReduce, f64)> {
 fn the_cpu_matches_the_reference() {
     for (problem, tolerance) in expressions() {
         let case = Case::new(&problem, &mut StdRng::seed_from_u64(0));
-        let plan = super::cpu::Plan::new(&Problem::MapReduce(problem.clone())).unwrap();
+        let plan = super::cpu::CpuPlan::new(&Problem::MapReduce(problem.clone())).unwrap();
         let before = case.bytes();
         let aligned = |bytes: &Vec<u8>| bytemuck::pod_collect_to_vec::<u8, u128>(bytes);
         let mut memory: Vec<_> = before.iter().map(aligned).collect();

@@ -44,10 +44,7 @@ pub(crate) struct Replays {
 }
 
 impl Backend {
-    #[cfg_attr(
-        not(feature = "cuda"),
-        expect(unused_variables, reason = "only CUDA replays")
-    )]
+    #[cfg_attr(not(feature = "cuda"), expect(unused, reason = "only CUDA replays"))]
     pub(crate) fn set_replay(&self, enabled: bool) {
         match self {
             Self::Cpu => {}
@@ -59,10 +56,7 @@ impl Backend {
 
 impl Replays {
     /// Enqueues the steps as one graph, or says that it did nothing.
-    #[cfg_attr(
-        not(feature = "cuda"),
-        expect(unused_variables, reason = "only CUDA replays")
-    )]
+    #[cfg_attr(not(feature = "cuda"), expect(unused, reason = "only CUDA replays"))]
     pub(crate) fn launch(
         &mut self,
         backend: &Backend,

@@ -4,7 +4,7 @@
 use super::cuda;
 use super::{Backend, Bytes, BytesMut, cpu};
 use crate::Result;
-use crate::ir::sparse::Triangular;
+use crate::ir::Triangular;
 
 /// An analysed [`Triangular`] problem, with a copy of its matrix's values.
 pub(crate) enum Substitution {
@@ -12,7 +12,7 @@ pub(crate) enum Substitution {
     Empty,
     Cpu(Triangular, cpu::HostBuffer),
     #[cfg(feature = "cuda")]
-    Cuda(cuda::Substitution),
+    Cuda(cuda::CusparseSolve),
 }
 
 impl Backend {
@@ -26,7 +26,7 @@ impl Backend {
             }
             #[cfg(feature = "cuda")]
             Self::Cuda(cuda) => {
-                Substitution::Cuda(cuda::Substitution::new(cuda, problem, values.device())?)
+                Substitution::Cuda(cuda::CusparseSolve::new(cuda, problem, values.device())?)
             }
         })
     }

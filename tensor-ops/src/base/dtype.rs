@@ -5,37 +5,25 @@ use std::fmt::Debug;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-use super::{Scalar, convert};
-use crate::base::options::named_variants;
+use super::{Scalar, convert, named_enum};
 
-/// An element type as a value. Complex types are named as in NumPy, by their total bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DType {
-    /// [`struct@f16`].
-    F16,
-    /// [`bf16`].
-    Bf16,
-    /// [`f32`].
-    F32,
-    /// [`f64`].
-    F64,
-    /// complex64, a pair of f32: [`Complex32`].
-    C64,
-    /// complex128, a pair of f64: [`Complex64`].
-    C128,
+named_enum! {
+    /// An element type as a value. Complex types are named as in NumPy, by their total bits.
+    DType, "element type" {
+        /// [`struct@f16`].
+        F16 = "f16",
+        /// [`bf16`].
+        Bf16 = "bf16",
+        /// [`f32`].
+        F32 = "f32",
+        /// [`f64`].
+        F64 = "f64",
+        /// complex64, a pair of f32: [`Complex32`].
+        C64 = "complex64",
+        /// complex128, a pair of f64: [`Complex64`].
+        C128 = "complex128",
+    }
 }
-
-named_variants!(
-    DType,
-    "element type",
-    F16 = "f16",
-    Bf16 = "bf16",
-    F32 = "f32",
-    F64 = "f64",
-    C64 = "complex64",
-    C128 = "complex128"
-);
 
 impl DType {
     /// The size of an element in bytes.
@@ -69,10 +57,9 @@ impl DType {
 
     /// The spacing near 1 of the numbers in which it is computed.
     pub(crate) fn epsilon(self) -> f64 {
-        if self.is_double() {
-            f64::EPSILON
-        } else {
-            f32::EPSILON.into()
+        match self.is_double() {
+            true => f64::EPSILON,
+            false => f32::EPSILON.into(),
         }
     }
 
@@ -99,7 +86,7 @@ impl DType {
 mod sealed {
     use super::Scalar;
 
-    pub trait Sealed {
+    pub trait Convert {
         fn into_host_scalar(value: Self) -> Scalar;
 
         fn from_host_scalar(scalar: Scalar) -> Self;
@@ -107,7 +94,7 @@ mod sealed {
 }
 
 /// A type that a tensor can hold: f16, bf16, f32, f64, [`Complex32`] or [`Complex64`].
-pub trait Element: sealed::Sealed + bytemuck::Pod + Debug + PartialEq + Send + Sync {
+pub trait Element: sealed::Convert + bytemuck::Pod + Debug + PartialEq + Send + Sync {
     /// This type as a value.
     const DTYPE: DType;
 
@@ -132,7 +119,7 @@ pub trait Element: sealed::Sealed + bytemuck::Pod + Debug + PartialEq + Send + S
 
 macro_rules! elements {
     ($($type:ty: $dtype:ident, $scalar:ty, $real:ty, $held:ident, |$x:ident| $convert:expr;)+) => {$(
-        impl sealed::Sealed for $type {
+        impl sealed::Convert for $type {
             #[inline]
             fn into_host_scalar(value: Self) -> Scalar {
                 Scalar::$held(value.into())
@@ -220,14 +207,11 @@ pub(crate) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 #[inline]
 pub(crate) fn narrow<T: Element>(value: Complex64) -> Result<T, String> {
-    let rounded = T::from_complex(value);
+    let (rounded, dtype) = (T::from_complex(value), T::DTYPE);
     let kept = rounded.to_complex();
     let part = match [(value.re, kept.re), (value.im, kept.im)] {
         [(part, kept), _] | [_, (part, kept)] if part.is_finite() && !kept.is_finite() => part,
         _ => return Ok(rounded),
     };
-    Err(format!(
-        "it holds {part:?}, which is too large for {}",
-        T::DTYPE
-    ))
+    Err(format!("it holds {part:?}, which is too large for {dtype}"))
 }

@@ -2,6 +2,19 @@
 
 use crate::Label;
 
+/// An [`Error`] whose message is written as for `format!`, after the variant and any other fields.
+macro_rules! err {
+    ($variant:ident: $($message:tt)+) => { $crate::Error::$variant(format!($($message)+)) };
+    ($variant:ident { $($field:ident: $value:expr),+ }: $($message:tt)+) => {
+        $crate::Error::$variant { $($field: $value.into(),)+ message: format!($($message)+) }
+    };
+}
+
+/// Returns the error that `err!` makes.
+macro_rules! bail {
+    ($($error:tt)+) => { return Err(err!($($error)+)) };
+}
+
 /// The result of a fallible operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,7 +51,61 @@ pub enum Error {
         extents: [usize; 2],
     },
 
-    /// A shape, an axis, a range or a set of strides does not suit the operation.
+    /// An axis was named that the tensor does not have.
+    #[error("there is no axis {axis} in shape {shape:?}")]
+    #[non_exhaustive]
+    AxisOutOfRange {
+        /// The axis that was named.
+        axis: usize,
+        /// The tensor's shape.
+        shape: Vec<usize>,
+    },
+
+    /// An index lies beyond the end of its axis.
+    #[error("there is no index {index} in axis {axis}, of extent {extent}")]
+    #[non_exhaustive]
+    IndexOutOfRange {
+        /// The axis.
+        axis: usize,
+        /// The index that was given.
+        index: usize,
+        /// The extent of the axis.
+        extent: usize,
+    },
+
+    /// An operand or an output does not have the one shape that would do.
+    #[error("{message}")]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The shape that it needs.
+        expected: Vec<usize>,
+        /// The shape that it has.
+        found: Vec<usize>,
+        /// Says which tensor it is.
+        message: String,
+    },
+
+    /// A tensor, an expression, a path or a network is larger than the crate supports.
+    #[error("{message}")]
+    #[non_exhaustive]
+    LimitExceeded {
+        /// The most that is supported.
+        limit: usize,
+        /// Says what the limit counts.
+        message: String,
+    },
+
+    /// An entry lies outside the sparse matrix that is built from it.
+    #[error("{message}")]
+    #[non_exhaustive]
+    EntryOutOfRange {
+        /// Its position in the list or the arrays that were given.
+        entry: usize,
+        /// Says where it lies.
+        message: String,
+    },
+
+    /// A shape, a range or a set of strides does not suit the operation in some other way.
     #[error("{0}")]
     Shape(String),
 

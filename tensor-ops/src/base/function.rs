@@ -1,28 +1,24 @@
 //! What can be done to single elements.
 
-use crate::base::options::named_variants;
+use super::named_enum;
 
 /// Defines an enum of functions. Each name is also that of a function in `functions.cuh`.
 macro_rules! functions {
     ($(#[$about:meta])* $type:ident, $kind:literal { $($doc:literal $variant:ident = $name:literal,)+ }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum $type {
-            $(#[doc = $doc] $variant,)+
-        }
+        named_enum! { $(#[$about])* $type, $kind { $(#[doc = $doc] $variant = $name,)+ } }
 
         impl $type {
             /// Every variant.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
         }
-
-        named_variants!($type, $kind, $($variant = $name),+);
     };
 }
 
 functions! {
-    /// A function of one element. Complex functions take their principal branch.
+    /// A function of one element.
+    ///
+    /// Complex functions take their principal branch, and the sign of a zero picks the side of a
+    /// cut. Special values are those of C99 Annex G and NumPy.
     UnaryOp, "unary function" {
         "`−x`" Negate = "negate",
         "The complex conjugate." Conjugate = "conjugate",
@@ -30,7 +26,7 @@ functions! {
         "The imaginary part." Imaginary = "imaginary",
         "`|x|`" Abs = "abs",
         "`|x|²`" AbsSquared = "abs_squared",
-        "`x / |x|`, and zero at zero." Sign = "sign",
+        "`x / |x|`, which is +0 at zero. NaN stays NaN." Sign = "sign",
         "`1 / x`" Reciprocal = "reciprocal",
         "`√x`" Sqrt = "sqrt",
         "`eˣ`" Exp = "exp",
@@ -58,7 +54,7 @@ functions! {
         "`x − y`" Subtract = "subtract",
         "`x · y`" Multiply = "multiply",
         "`x / y`" Divide = "divide",
-        "`xʸ`" Power = "power",
+        "`xʸ`. `x⁰` is 1, and whole complex powers below 100 are products." Power = "power",
         "The greater, for real types; NaN if either is." Max = "max",
         "The lesser, for real types; NaN if either is." Min = "min",
         "`x = y`" Equal = "equal",
@@ -96,17 +92,14 @@ impl BinaryOp {
     }
 
     pub(crate) const fn compares(self) -> bool {
-        use BinaryOp::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
-        matches!(
-            self,
-            Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual
-        )
+        use BinaryOp::{Add, Divide, Max, Min, Multiply, Power, Subtract};
+        !matches!(self, Add | Subtract | Multiply | Divide | Power | Max | Min)
     }
 }
 
 impl Reduction {
-    /// The function that joins two partial results.
-    pub(crate) const fn join(self) -> BinaryOp {
+    /// The function that combines two partial results.
+    pub(crate) const fn operator(self) -> BinaryOp {
         match self {
             Self::Sum => BinaryOp::Add,
             Self::Product => BinaryOp::Multiply,
@@ -115,7 +108,7 @@ impl Reduction {
         }
     }
 
-    /// The value that joining leaves the other unchanged by.
+    /// The identity element of its [`operator`](Self::operator).
     pub(crate) const fn identity(self) -> f64 {
         match self {
             Self::Sum => 0.0,

@@ -47,15 +47,11 @@ pub(crate) fn check_room(bytes: usize) -> Result<()> {
 fn capacity() -> u64 {
     let mut system = System::new();
     system.refresh_memory();
+    let container = system.cgroup_limits().map(|limits| limits.total_memory);
     match system.total_memory() {
         // The system does not say.
         0 => u64::MAX,
-        machine => {
-            let memory = system
-                .cgroup_limits()
-                .map_or(machine, |limits| limits.total_memory);
-            memory + system.total_swap()
-        }
+        machine => container.unwrap_or(machine) + system.total_swap(),
     }
 }
 
@@ -66,9 +62,23 @@ pub(crate) fn host_zeros<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| host_exhausted(bytes))
 }
 
+/// Makes room for `more` items, or says that the host has none.
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = more.saturating_mul(size_of::<T>());
+    check_room(bytes)?;
+    let reserved = items.try_reserve_exact(more);
+    reserved.map_err(|_| host_exhausted(bytes))
+}
+
+/// Collects `len` items, or says that the host has no room for them.
+pub(crate) fn host_collect<T>(len: usize, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    reserve(&mut all, len)?;
+    all.extend(items);
+    Ok(all)
+}
+
 pub(crate) fn host_exhausted(bytes: usize) -> Error {
-    Error::OutOfMemory {
-        device: "cpu".to_owned(),
-        bytes,
-    }
+    let device = "cpu".to_owned();
+    Error::OutOfMemory { device, bytes }
 }

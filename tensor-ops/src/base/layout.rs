@@ -1,6 +1,7 @@
 //! Shapes and strides, and the arithmetic behind every view.
 
-use std::ops::{Bound, Range};
+use std::borrow::Cow;
+use std::ops::{Bound, Range, RangeBounds};
 
 use smallvec::{SmallVec, smallvec};
 
@@ -23,6 +24,13 @@ pub(crate) struct Layout {
     pub(crate) conjugate: bool,
 }
 
+impl<'a> From<&'a Layout> for Cow<'a, Layout> {
+    #[inline]
+    fn from(layout: &'a Layout) -> Self {
+        Self::Borrowed(layout)
+    }
+}
+
 /// The number of elements in a shape, if a tensor can have it.
 pub(crate) fn element_count(shape: &[usize], dtype: DType) -> Result<usize> {
     crate::base::limits::check_axes(shape.len())?;
@@ -33,14 +41,10 @@ pub(crate) fn element_count(shape: &[usize], dtype: DType) -> Result<usize> {
 ///
 /// An empty shape must pass with its zeros taken as ones, so that its strides cannot overflow.
 pub(crate) fn addressable_count(shape: &[usize], dtype: DType) -> Result<usize> {
-    let bytes = shape
-        .iter()
-        .try_fold(dtype.size(), |bytes, &n| bytes.checked_mul(n.max(1)));
-    match bytes.map(isize::try_from) {
-        Some(Ok(_)) => Ok(shape.iter().product()),
-        _ => Err(Error::TooLarge(format!(
-            "a {dtype} tensor of shape {shape:?}"
-        ))),
+    let times = |bytes: usize, &extent: &usize| bytes.checked_mul(extent.max(1));
+    match shape.iter().try_fold(dtype.size(), times) {
+        Some(bytes) if isize::try_from(bytes).is_ok() => Ok(shape.iter().product()),
+        _ => bail!(TooLarge: "a {dtype} tensor of shape {shape:?}"),
     }
 }
 
@@ -73,6 +77,19 @@ impl Layout {
         })
     }
 
+    /// The [row-major](Self::row_major) layout, if it has exactly `count` elements.
+    pub(crate) fn holding(shape: &[usize], count: usize, dtype: DType) -> Result<Self> {
+        let layout = Self::row_major(shape, dtype)?;
+        layout.check_count(count).map(|()| layout)
+    }
+
+    pub(crate) fn check_count(&self, count: usize) -> Result<()> {
+        match self.len() {
+            len if len == count => Ok(()),
+            len => bail!(Shape: "shape {:?} holds {len} values, not {count}", self.shape),
+        }
+    }
+
     /// Any layout that stays inside a buffer of `len` elements.
     pub(crate) fn strided(
         shape: &[usize],
@@ -82,58 +99,35 @@ impl Layout {
         dtype: DType,
     ) -> Result<Self> {
         if shape.len() != strides.len() {
-            return Err(Error::Shape(format!(
-                "shape {shape:?} and strides {strides:?} differ in length"
-            )));
+            bail!(Shape: "shape {shape:?} and strides {strides:?} differ in length");
         }
         if element_count(shape, dtype)? == 0 {
             return Self::row_major(shape, dtype);
         }
-        // The extents' product fits in 63 bits, so these sums fit in 127.
-        let distances = shape
-            .iter()
-            .zip(strides)
-            .map(|(&n, &s)| (n - 1) as i128 * s as i128);
-        let lowest = offset as i128 + distances.clone().filter(|d| *d < 0).sum::<i128>();
-        let highest = offset as i128 + distances.filter(|d| *d > 0).sum::<i128>();
-        if lowest < 0 || highest >= len as i128 {
-            return Err(Error::Shape(format!(
-                "shape {shape:?} with strides {strides:?} at offset {offset} reaches elements \
-                 {lowest} to {highest}, but the tensor has {len}"
-            )));
+        let mut layout = Self::row_major(shape, dtype)?;
+        let (mut lowest, mut highest) = (offset as i128, offset as i128);
+        for (axis, (&extent, &stride)) in shape.iter().zip(strides).enumerate() {
+            // The extents' product fits in 63 bits, so these sums fit in 127.
+            let distance = (extent - 1) as i128 * stride as i128;
+            (lowest, highest) = (lowest + distance.min(0), highest + distance.max(0));
+            // No step is taken along a unit axis, so its stride is not checked.
+            layout.strides[axis] = if extent == 1 { 0 } else { stride };
         }
-        // No step is taken along a unit axis, so its stride was not checked.
-        let strides = shape
-            .iter()
-            .zip(strides)
-            .map(|(&n, &s)| if n == 1 { 0 } else { s })
-            .collect();
-        Ok(Self {
-            shape: shape.into(),
-            strides,
-            offset,
-            conjugate: false,
-        })
+        if lowest < 0 || highest >= len as i128 {
+            bail!(Shape: "shape {shape:?} with strides {strides:?} at offset {offset} reaches \
+                elements {lowest} to {highest}, but the tensor has {len}");
+        }
+        Ok(Self { offset, ..layout })
     }
 
     /// The layout with these strides whose lowest element starts its buffer.
     #[cfg(any(feature = "dlpack", feature = "ndarray"))]
     pub(crate) fn spanning(shape: &[usize], strides: &[isize], dtype: DType) -> Result<Self> {
         let backwards = shape.iter().zip(strides).filter(|(_, stride)| **stride < 0);
-        let offset = backwards.fold(0_usize, |offset, (extent, stride)| {
-            offset.saturating_add(
-                extent
-                    .saturating_sub(1)
-                    .saturating_mul(stride.unsigned_abs()),
-            )
-        });
-        Self::strided(
-            shape,
-            strides,
-            offset,
-            isize::MAX as usize / dtype.size(),
-            dtype,
-        )
+        let back = |(n, s): (&usize, &isize)| n.saturating_sub(1).saturating_mul(s.unsigned_abs());
+        let offset = backwards.map(back).fold(0, usize::saturating_add);
+        let longest = isize::MAX as usize / dtype.size();
+        Self::strided(shape, strides, offset, longest, dtype)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -164,10 +158,8 @@ impl Layout {
         let mut covered = 0;
         for (extent, stride) in axes {
             if stride.unsigned_abs() <= covered {
-                return Err(Error::Shape(format!(
-                    "shape {:?} with strides {:?} may overlap itself, so it cannot be written",
-                    self.shape, self.strides
-                )));
+                bail!(Shape: "shape {:?} with strides {:?} may overlap itself, so it cannot be \
+                    written", self.shape, self.strides);
             }
             covered += stride.unsigned_abs() * (extent - 1);
         }
@@ -188,15 +180,15 @@ impl Layout {
 
     fn extent(&self, axis: usize) -> Result<usize> {
         self.shape.get(axis).copied().ok_or_else(|| {
-            Error::Shape(format!("there is no axis {axis} in shape {:?}", self.shape))
+            let shape = self.shape.to_vec();
+            Error::AxisOutOfRange { axis, shape }
         })
     }
 
     /// Makes `index`, which is less than the axis's extent, its first.
     fn advance(&mut self, axis: usize, index: usize) {
-        self.offset = self
-            .offset
-            .wrapping_add_signed(self.strides[axis] * index as isize);
+        let distance = self.strides[axis] * index as isize;
+        self.offset = self.offset.wrapping_add_signed(distance);
     }
 
     fn remove(&mut self, axis: usize) -> isize {
@@ -208,10 +200,7 @@ impl Layout {
         let mut sorted = PerAxis::from(axes);
         sorted.sort_unstable();
         if !sorted.into_iter().eq(0..self.shape.len()) {
-            return Err(Error::Shape(format!(
-                "{axes:?} is not a permutation of the axes of shape {:?}",
-                self.shape
-            )));
+            bail!(Shape: "{axes:?} is not a permutation of the axes of shape {:?}", self.shape);
         }
         self.shape = axes.iter().map(|&axis| self.shape[axis]).collect();
         self.strides = axes.iter().map(|&axis| self.strides[axis]).collect();
@@ -221,24 +210,23 @@ impl Layout {
     pub(crate) fn slice(
         &mut self,
         axis: usize,
-        bounds: (Bound<&usize>, Bound<&usize>),
+        range: impl RangeBounds<usize>,
         step: usize,
     ) -> Result<()> {
         let extent = self.extent(axis)?;
-        let start = match bounds.0 {
+        let start = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&before) => before.saturating_add(1),
             Bound::Unbounded => 0,
         };
-        let end = match bounds.1 {
+        let end = match range.end_bound() {
             Bound::Included(&last) => last.saturating_add(1),
             Bound::Excluded(&end) => end,
             Bound::Unbounded => extent,
         };
         if start > end || end > extent || step == 0 {
-            return Err(Error::Shape(format!(
-                "cannot take {start}..{end} in steps of {step} from axis {axis}, of extent {extent}"
-            )));
+            bail!(Shape: "cannot take {start}..{end} in steps of {step} from axis {axis}, of \
+                extent {extent}");
         }
         let count = (end - start).div_ceil(step);
         self.shape[axis] = count;
@@ -254,9 +242,11 @@ impl Layout {
     pub(crate) fn select(&mut self, axis: usize, index: usize) -> Result<()> {
         let extent = self.extent(axis)?;
         if index >= extent {
-            return Err(Error::Shape(format!(
-                "there is no index {index} in axis {axis}, of extent {extent}"
-            )));
+            return Err(Error::IndexOutOfRange {
+                axis,
+                index,
+                extent,
+            });
         }
         self.advance(axis, index);
         self.remove(axis);
@@ -275,35 +265,20 @@ impl Layout {
     pub(crate) fn diagonal(&mut self, first: usize, second: usize) -> Result<()> {
         let extent = self.extent(first)?.min(self.extent(second)?);
         if first == second {
-            return Err(Error::Shape(format!(
-                "a diagonal needs two axes, but both are {first}"
-            )));
+            bail!(Shape: "a diagonal needs two axes, but both are {first}");
         }
-        let strides = [
-            self.remove(first.max(second)),
-            self.remove(first.min(second)),
-        ];
+        let strides = [first.max(second), first.min(second)].map(|axis| self.remove(axis));
+        let stride = if extent > 1 { strides.iter().sum() } else { 0 };
         self.shape.push(extent);
-        self.strides.push(if extent > 1 {
-            strides[0] + strides[1]
-        } else {
-            0
-        });
+        self.strides.push(stride);
         Ok(())
     }
 
     pub(crate) fn broadcast(&mut self, shape: &[usize], dtype: DType) -> Result<()> {
         element_count(shape, dtype)?;
-        let refuse = || {
-            Error::Shape(format!(
-                "cannot broadcast shape {:?} to {shape:?}",
-                self.shape
-            ))
-        };
-        let added = shape
-            .len()
-            .checked_sub(self.shape.len())
-            .ok_or_else(refuse)?;
+        let refuse = || err!(Shape: "cannot broadcast shape {:?} to {shape:?}", self.shape);
+        let rank = self.shape.len();
+        let added = shape.len().checked_sub(rank).ok_or_else(refuse)?;
         let mut strides = smallvec![0; added];
         for ((extent, stride), &wanted) in self.axes().zip(&shape[added..]) {
             strides.push(match extent {
@@ -318,19 +293,13 @@ impl Layout {
 
     pub(crate) fn reshape(&mut self, shape: &[usize], dtype: DType) -> Result<()> {
         if element_count(shape, dtype)? != self.len() {
-            return Err(Error::Shape(format!(
-                "cannot reshape {:?} to {shape:?}: the element counts differ",
-                self.shape
-            )));
+            bail!(Shape: "cannot reshape {:?} to {shape:?}: the element counts differ", self.shape);
         }
         self.strides = match self.len() {
             0 => Self::row_major(shape, dtype)?.strides,
             _ => self.strides_for(shape).ok_or_else(|| {
-                Error::Shape(format!(
-                    "cannot reshape {:?} with strides {:?} to {shape:?} without a copy; \
-                     call `to_tensor` first",
-                    self.shape, self.strides
-                ))
+                err!(Shape: "cannot reshape {:?} with strides {:?} to {shape:?} without a copy; \
+                    call `to_tensor` first", self.shape, self.strides)
             })?,
         };
         self.shape = shape.into();

@@ -1,6 +1,6 @@
 //! The limits on what a user can ask for, which `docs/limits.md` states.
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// The axes of one tensor, and the labels of one term.
 pub(crate) const AXES: usize = 1 << 14;
@@ -22,20 +22,22 @@ const TEXT: usize = 4 * LABELS;
 
 #[inline]
 pub(crate) fn check_axes(count: usize) -> Result<()> {
-    if count <= AXES {
-        return Ok(());
+    match count {
+        ..=AXES => Ok(()),
+        _ => {
+            bail!(LimitExceeded { limit: AXES }:
+                "a tensor has {count} axes, and the limit is {AXES}")
+        }
     }
-    Err(Error::Shape(format!(
-        "a tensor has {count} axes, and the limit is {AXES}"
-    )))
 }
 
 #[inline]
 pub(crate) fn check_text(expression: &str) -> Result<()> {
     match expression.len() {
         ..=TEXT => Ok(()),
-        len => Err(Error::Expression(format!(
-            "it has {len} bytes, and the limit is {TEXT}"
-        ))),
+        len => {
+            bail!(LimitExceeded { limit: TEXT }:
+                "invalid einsum expression: it has {len} bytes, and the limit is {TEXT}")
+        }
     }
 }

@@ -27,52 +27,51 @@ macro_rules! named_variants {
         }
     };
 }
-pub(crate) use named_variants;
 
-/// How far the factors of a contraction may be rounded before they are multiplied.
-///
-/// This is a permission: a device that has no faster arithmetic for the element type, such as the
-/// CPU, computes in full precision. Sums are never accumulated in less than f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Precision {
-    /// The element type's own precision.
-    #[default]
-    Full,
-    /// TensorFloat-32: 11 significant bits, with the range of f32.
-    Tf32,
-    /// 11 significant bits, with the range of f16.
-    F16,
-    /// 8 significant bits, with the range of f32.
-    Bf16,
+/// Defines a public enum whose variants are displayed and parsed by the names beside them.
+macro_rules! named_enum {
+    ($(#[$about:meta])* $type:ident, $kind:literal { $($(#[$doc:meta])* $variant:ident = $name:literal,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        $(#[$about])*
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$doc])* $variant,)+
+        }
+
+        $crate::base::options::named_variants!($type, $kind, $($variant = $name),+);
+    };
+}
+pub(crate) use {named_enum, named_variants};
+
+named_enum! {
+    /// How far the factors of a contraction may be rounded before they are multiplied.
+    ///
+    /// This is a permission: a device that has no faster arithmetic for the element type, such as
+    /// the CPU, computes in full precision. Sums are never accumulated in less than f32.
+    #[derive(Default)]
+    Precision, "precision" {
+        /// The element type's own precision.
+        #[default]
+        Full = "full",
+        /// TensorFloat-32: 11 significant bits, with the range of f32.
+        Tf32 = "tf32",
+        /// 11 significant bits, with the range of f16.
+        F16 = "f16",
+        /// 8 significant bits, with the range of f32.
+        Bf16 = "bf16",
+    }
 }
 
-named_variants!(
-    Precision,
-    "precision",
-    Full = "full",
-    Tf32 = "tf32",
-    F16 = "f16",
-    Bf16 = "bf16"
-);
-
-/// Which kernels a CUDA device uses. The CPU ignores it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Route {
-    /// Whichever is faster for each step.
-    #[default]
-    Auto,
-    /// cuTENSOR, and cuSPARSE for sparse steps.
-    Cutensor,
-    /// Kernels compiled for the problem at hand.
-    Generated,
+named_enum! {
+    /// Which kernels a CUDA device uses. The CPU ignores it.
+    #[derive(Default)]
+    Route, "route" {
+        /// Whichever is faster for each step.
+        #[default]
+        Auto = "auto",
+        /// cuTENSOR, and cuSPARSE for sparse steps.
+        Cutensor = "cutensor",
+        /// Kernels compiled for the problem at hand.
+        Generated = "generated",
+    }
 }
-
-named_variants!(
-    Route,
-    "route",
-    Auto = "auto",
-    Cutensor = "cutensor",
-    Generated = "generated"
-);

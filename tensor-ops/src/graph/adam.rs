@@ -101,25 +101,16 @@ impl Graph {
             self.writable(name, state.moments[1])?,
             self.writable(name, state.steps)?,
         ];
-        let inputs = [
-            self.views(&[gradient])?,
-            self.views(adam.schedule.as_slice())?,
-        ]
-        .concat();
+        let mut inputs = self.views(&[gradient])?;
+        inputs.extend(self.views(adam.schedule.as_slice())?);
         let [first, second] = adam.betas;
         if !adam.betas.iter().all(|beta| (0.0..1.0).contains(beta)) {
             return Err(self.refuse(name, &inputs, "each beta must be at least 0 and below 1"));
         }
-        let scalars = [
-            adam.learning_rate,
-            adam.weight_decay,
-            adam.epsilon,
-            first,
-            second,
-            1.0 - first,
-            1.0 - second,
-        ];
+        let mut scalars = vec![adam.learning_rate, adam.weight_decay, adam.epsilon];
+        scalars.extend([first, second, 1.0 - first, 1.0 - second]);
+        let scalars: Vec<Scalar> = scalars.into_iter().map(Scalar::F64).collect();
         let (title, op) = ((OperationKind::Adam, name), Op::Adam(AdamUpdate));
-        self.update(title, op, inputs, outputs, &scalars.map(Scalar::F64))
+        self.update(title, op, inputs, outputs, &scalars)
     }
 }

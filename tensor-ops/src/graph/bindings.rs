@@ -6,10 +6,10 @@ use std::fmt;
 
 use super::Value;
 use crate::backend::BytesMut;
-use crate::base::layout::Layout;
-use crate::ir::pattern::Pattern;
+use crate::base::Layout;
+use crate::ir::Pattern;
 use crate::tensor::operand::Input;
-use crate::{AsOperand, Device, Element, Error, Result, TensorViewMut};
+use crate::{AsOperand, Device, Element, Result, TensorViewMut};
 
 /// A tensor for each input, variable and output of a graph, in any order.
 ///
@@ -24,15 +24,14 @@ pub struct Bindings<'a> {
 /// A value's graph and view.
 pub(super) type Handle = (u64, usize);
 
-pub(super) struct Written<'a> {
-    pub(super) device: &'a Device,
-    pub(super) bytes: BytesMut<'a>,
-    pub(super) layout: Cow<'a, Layout>,
-}
+/// The parts of a writable view.
+pub(super) type Written<'a> = (&'a Device, BytesMut<'a>, Cow<'a, Layout>);
+
+type Lists<'a> = (Vec<(Handle, Input<'a>)>, Vec<(Handle, Written<'a>)>);
 
 thread_local! {
     /// The empty lists of this thread's last run, kept for their capacity.
-    static SPARE: Cell<Option<Bindings<'static>>> = const { Cell::new(None) };
+    static SPARE: Cell<Lists<'static>> = const { Cell::new((Vec::new(), Vec::new())) };
 }
 
 /// An empty list that keeps the allocation of `list`, if `T` and `U` differ only in lifetimes.
@@ -43,29 +42,17 @@ pub(super) fn emptied<T, U>(list: Vec<T>) -> Vec<U> {
 
 impl Default for Bindings<'_> {
     fn default() -> Self {
-        let spare = SPARE.try_with(Cell::take).ok().flatten();
-        spare.map_or(
-            Self {
-                inputs: Vec::new(),
-                outputs: Vec::new(),
-            },
-            Bindings::emptied,
-        )
+        let (inputs, outputs) = SPARE.try_with(Cell::take).unwrap_or_default();
+        let (inputs, outputs) = (emptied(inputs), emptied(outputs));
+        Self { inputs, outputs }
     }
 }
 
 impl<'a> Bindings<'a> {
-    fn emptied<'b>(self) -> Bindings<'b> {
-        Bindings {
-            inputs: emptied(self.inputs),
-            outputs: emptied(self.outputs),
-        }
-    }
-
     /// Leaves its lists to this thread's next bindings.
     pub(super) fn recycle(self) {
         // This fails only while the thread exits, when they are no longer wanted.
-        let _ = SPARE.try_with(|spare| spare.set(Some(self.emptied())));
+        let _ = SPARE.try_with(|spare| spare.set((emptied(self.inputs), emptied(self.outputs))));
     }
 
     /// Binds nothing yet.
@@ -79,8 +66,8 @@ impl<'a> Bindings<'a> {
         value: Value<T>,
         tensor: &'a impl AsOperand<Element = T>,
     ) -> Self {
-        self.inputs
-            .push(((value.graph, value.view), tensor.as_operand().input));
+        let input = tensor.as_operand().input;
+        self.inputs.push(((value.graph, value.view), input));
         self
     }
 
@@ -90,20 +77,9 @@ impl<'a> Bindings<'a> {
         value: Value<T>,
         tensor: impl Into<TensorViewMut<'a, T>>,
     ) -> Self {
-        let TensorViewMut {
-            device,
-            bytes,
-            layout,
-            ..
-        } = tensor.into();
-        self.outputs.push((
-            (value.graph, value.view),
-            Written {
-                device,
-                bytes,
-                layout,
-            },
-        ));
+        let view = tensor.into();
+        let written = (view.device, view.bytes, view.layout);
+        self.outputs.push(((value.graph, value.view), written));
         self
     }
 }
@@ -127,50 +103,37 @@ impl Port {
             (None, Some(_)) => "is dense, but is bound to a sparse matrix",
             (Some(_), _) => "must be bound to a sparse matrix with its entries at the same places",
         };
-        Err(Error::Graph(format!("`{}` {problem}", self.name)))
+        bail!(Graph: "`{}` {problem}", self.name)
     }
 
     pub(super) fn check(&self, layout: &Layout) -> Result<()> {
-        let problem = if layout.shape[..] != self.shape {
-            format!(
-                "has shape {:?}, but its tensor has {:?}",
-                self.shape, layout.shape
-            )
+        let (name, own, given) = (&self.name, &self.shape[..], &layout.shape[..]);
+        if given != own {
+            bail!(Graph: "`{name}` has shape {own:?}, but its tensor has {given:?}");
         } else if !layout.is_row_major() {
-            "is bound to a view that is not contiguous and row-major; take the view in the graph, or call `to_tensor`".to_owned()
-        } else {
-            return Ok(());
-        };
-        Err(Error::Graph(format!("`{}` {problem}", self.name)))
+            bail!(Graph: "`{name}` is bound to a view that is not contiguous and row-major; take \
+                the view in the graph, or call `to_tensor`");
+        }
+        Ok(())
     }
 }
 
 /// Sorts what was bound with `method`, and checks that it is one tensor for each of the sorted `ports`.
 pub(super) fn pair_up<B>(bound: &mut [(Handle, B)], ports: &[Port], method: &str) -> Result<()> {
     bound.sort_unstable_by_key(|(handle, _)| *handle);
-    if bound
-        .iter()
-        .map(|(handle, _)| *handle)
-        .eq(ports.iter().map(|port| port.handle))
-    {
+    let handles = bound.iter().map(|(handle, _)| *handle);
+    if handles.eq(ports.iter().map(|port| port.handle)) {
         return Ok(());
     }
-    let count = |port: &Port| {
-        bound.partition_point(|(handle, _)| *handle <= port.handle)
-            - bound.partition_point(|(handle, _)| *handle < port.handle)
-    };
-    Err(Error::Graph(
-        match ports.iter().find(|port| count(port) != 1) {
-            Some(port) => format!(
-                "`{}` must be bound once with `Bindings::{method}`, but is bound {} times",
-                port.name,
-                count(port)
-            ),
-            None => format!(
-                "`Bindings::{method}` was given a value that is not an {method} of this plan"
-            ),
-        },
-    ))
+    for Port { handle, name, .. } in ports {
+        let first = bound.partition_point(|own| own.0 < *handle);
+        let count = bound[first..].partition_point(|own| own.0 == *handle);
+        if count != 1 {
+            bail!(Graph: "`{name}` must be bound once with `Bindings::{method}`, but is bound \
+                {count} times");
+        }
+    }
+    bail!(Graph: "`Bindings::{method}` was given a value that is not an {method} of this plan")
 }
 
 impl fmt::Debug for Bindings<'_> {

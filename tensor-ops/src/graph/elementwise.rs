@@ -1,5 +1,6 @@
 //! Element-wise operations, reductions, and tensors that are made from nothing.
 
+use super::operation::Title;
 use super::{Graph, OperationId, OperationKind, Value};
 use crate::base::Scalar;
 use crate::ir::{Distribution, Formula};
@@ -8,20 +9,15 @@ use crate::ops::generate::{Generate, Generated};
 use crate::ops::reduce::Fold;
 use crate::ops::{Op, View};
 use crate::{Axes, BinaryOp, Element, Promote, Reduction, Result, UnaryOp};
-use OperationKind::ElementWise;
+use OperationKind::{ElementWise, Random};
 
 impl Graph {
     /// A tensor with `value` everywhere. With the shape `[]` it is a constant for [`binary`](Self::binary).
     pub fn full<T: Element>(&mut self, shape: impl AsRef<[usize]>, value: T) -> Result<Value<T>> {
         let out = self.temporary(shape.as_ref(), T::DTYPE)?;
         let (whole, op) = (self.whole(&out), Op::fill(T::DTYPE));
-        self.update(
-            (ElementWise, "fill"),
-            op,
-            vec![],
-            vec![out],
-            &[Scalar::of(value)],
-        )?;
+        let value = [Scalar::of(value)];
+        self.update((ElementWise, "fill"), op, vec![], vec![out], &value)?;
         Ok(whole)
     }
 
@@ -38,11 +34,7 @@ impl Graph {
         seed: u64,
     ) -> Result<Value<T>> {
         let values = Generated::Random(Distribution::Uniform, seed);
-        self.generate(
-            (OperationKind::Random, "random uniform"),
-            values,
-            shape.as_ref(),
-        )
+        self.generate((Random, "random uniform"), values, shape.as_ref())
     }
 
     /// As [`random_uniform`](Self::random_uniform), with the values of
@@ -53,16 +45,12 @@ impl Graph {
         seed: u64,
     ) -> Result<Value<T>> {
         let values = Generated::Random(Distribution::Normal, seed);
-        self.generate(
-            (OperationKind::Random, "random normal"),
-            values,
-            shape.as_ref(),
-        )
+        self.generate((Random, "random normal"), values, shape.as_ref())
     }
 
     fn generate<T: Element>(
         &mut self,
-        title: (OperationKind, &str),
+        title: Title<'_>,
         values: Generated,
         shape: &[usize],
     ) -> Result<Value<T>> {
@@ -82,18 +70,14 @@ impl Graph {
 
     pub(super) fn copied(&mut self, view: &View) -> Result<View> {
         let op = Op::cast(view.dtype, view.dtype);
-        Ok(self
-            .produce((ElementWise, "copy"), op, vec![view.clone()])?
-            .remove(0))
+        let mut results = self.produce((ElementWise, "copy"), op, vec![view.clone()])?;
+        Ok(results.remove(0))
     }
 
     /// Rounds to another element type. A complex number gives its real part to a real type.
     pub fn cast<U: Element, T: Element>(&mut self, value: Value<T>) -> Result<Value<U>> {
-        self.compute(
-            (ElementWise, "cast"),
-            Op::cast(T::DTYPE, U::DTYPE),
-            self.views(&[value])?,
-        )
+        let op = Op::cast(T::DTYPE, U::DTYPE);
+        self.compute((ElementWise, "cast"), op, self.views(&[value])?)
     }
 
     /// `function(x)` for each element.
@@ -111,9 +95,7 @@ impl Graph {
         x: Value<T>,
         y: Value<U>,
     ) -> Result<Value<T::Output>> {
-        let op = Op::map(&[T::DTYPE, U::DTYPE], |formula| {
-            formula.binary(function, 0, 1)
-        });
+        let op = Op::map(&[T::DTYPE, U::DTYPE], |own| own.binary(function, 0, 1));
         let inputs = vec![self.view(x)?.clone(), self.view(y)?.clone()];
         self.compute((ElementWise, &function.to_string()), op, inputs)
     }
@@ -127,26 +109,15 @@ impl Graph {
         otherwise: Value<T>,
     ) -> Result<Value<T>> {
         let op = Op::map(&[T::DTYPE; 3], |formula| formula.select(0, 1, 2));
-        self.compute(
-            (ElementWise, "choose"),
-            op,
-            self.views(&[condition, then, otherwise])?,
-        )
+        let inputs = self.views(&[condition, then, otherwise])?;
+        self.compute((ElementWise, "choose"), op, inputs)
     }
 
     /// `target = value`, broadcast to the target's shape. The two may overlap.
     pub fn assign<T: Element>(&mut self, target: Value<T>, value: Value<T>) -> Result<OperationId> {
-        let (outputs, inputs) = (
-            vec![self.writable("assign", target)?],
-            self.views(&[value])?,
-        );
-        self.update(
-            (ElementWise, "assign"),
-            Op::cast(T::DTYPE, T::DTYPE),
-            inputs,
-            outputs,
-            &[],
-        )
+        let outputs = vec![self.writable("assign", target)?];
+        let (op, inputs) = (Op::cast(T::DTYPE, T::DTYPE), self.views(&[value])?);
+        self.update((ElementWise, "assign"), op, inputs, outputs, &[])
     }
 
     /// `y += alpha · x`, with `alpha` and `x` broadcast to the shape of `y`.
@@ -168,11 +139,8 @@ impl Graph {
         axis: usize,
     ) -> Result<Value<T>> {
         let op = Op::Concatenate(Concatenate { axis });
-        self.compute(
-            (ElementWise, "concatenate"),
-            op,
-            self.views(values.as_ref())?,
-        )
+        let inputs = self.views(values.as_ref())?;
+        self.compute((ElementWise, "concatenate"), op, inputs)
     }
 
     /// Reduces over `axes`, which the result lacks.
@@ -182,13 +150,7 @@ impl Graph {
         x: Value<T>,
         axes: impl Axes,
     ) -> Result<Value<T>> {
-        self.fold(
-            &reduction.to_string(),
-            Fold::Plain(reduction),
-            x,
-            axes.list(),
-            false,
-        )
+        self.fold(Fold::Plain(reduction), x, axes, false)
     }
 
     /// As [`reduce`](Self::reduce), but the result keeps `axes`, with extent 1.
@@ -198,48 +160,42 @@ impl Graph {
         x: Value<T>,
         axes: impl Axes,
     ) -> Result<Value<T>> {
-        self.fold(
-            &reduction.to_string(),
-            Fold::Plain(reduction),
-            x,
-            axes.list(),
-            true,
-        )
+        self.fold(Fold::Plain(reduction), x, axes, true)
     }
 
     /// The mean over `axes`, which the result lacks.
     pub fn mean<T: Element>(&mut self, x: Value<T>, axes: impl Axes) -> Result<Value<T>> {
-        self.fold("mean", Fold::Mean, x, axes.list(), false)
+        self.fold(Fold::Mean, x, axes, false)
     }
 
     /// As [`mean`](Self::mean), but the result keeps `axes`, with extent 1.
     pub fn mean_keep<T: Element>(&mut self, x: Value<T>, axes: impl Axes) -> Result<Value<T>> {
-        self.fold("mean", Fold::Mean, x, axes.list(), true)
+        self.fold(Fold::Mean, x, axes, true)
     }
 
     /// As [`dot`](crate::dot).
     pub fn dot<T: Element>(&mut self, x: Value<T>, y: Value<T>) -> Result<Value<T>> {
-        self.compute(
-            (OperationKind::Reduction, "dot"),
-            Op::dot(T::DTYPE),
-            self.views(&[x, y])?,
-        )
+        let (op, inputs) = (Op::dot(T::DTYPE), self.views(&[x, y])?);
+        self.compute((OperationKind::Reduction, "dot"), op, inputs)
     }
 
     /// As [`norm`](crate::norm).
     pub fn norm<T: Element>(&mut self, x: Value<T>) -> Result<Value<T::Real>> {
-        self.fold("norm", Fold::Norm, x, None, false)
+        self.fold(Fold::Norm, x, .., false)
     }
 
     fn fold<T: Element, U>(
         &mut self,
-        name: &str,
         fold: Fold,
         x: Value<T>,
-        axes: Option<&[usize]>,
+        axes: impl Axes,
         keep: bool,
     ) -> Result<Value<U>> {
-        let op = Op::reduce(Formula::over([T::DTYPE]), fold, axes, keep);
-        self.compute((OperationKind::Reduction, name), op, self.views(&[x])?)
+        let name = match fold {
+            Fold::Plain(reduction) => reduction.to_string(),
+            other => format!("{other:?}").to_lowercase(),
+        };
+        let op = Op::reduce(Formula::over([T::DTYPE]), fold, axes.list(), keep);
+        self.compute((OperationKind::Reduction, &name), op, self.views(&[x])?)
     }
 }

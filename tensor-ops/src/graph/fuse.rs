@@ -6,14 +6,13 @@
 use std::collections::HashMap;
 
 use super::{Graph, Operation, Role};
-use crate::ir::problem::SCALARS;
-use crate::ir::{Buffer, Formula, Node};
+use crate::ir::{Buffer, Formula, Node, SCALARS};
 use crate::ops::map::{MOST_INPUTS, MOST_NODES};
-use crate::ops::{Arguments, Call, Op, View};
+use crate::ops::{Call, Op, View};
 
 /// The places in the order at which a tensor is read and written.
 #[derive(Clone, Default)]
-struct Places {
+struct Accesses {
     reads: Vec<usize>,
     writes: Vec<usize>,
 }
@@ -26,26 +25,29 @@ struct Load<'g> {
     inputs: Vec<&'g View>,
 }
 
+impl Load<'_> {
+    fn fits(&self) -> bool {
+        self.nodes <= MOST_NODES && self.scalars <= SCALARS && self.inputs.len() <= MOST_INPUTS
+    }
+}
+
 /// Operations in an order in which they can run, with what each does to each tensor.
 pub(super) struct Fusion<'g> {
     graph: &'g Graph,
     order: &'g [&'g Operation],
-    places: Vec<Places>,
+    places: Vec<Accesses>,
 }
 
 impl<'g> Fusion<'g> {
     pub(super) fn new(graph: &'g Graph, order: &'g [&'g Operation]) -> Self {
-        let mut places = vec![Places::default(); graph.tensors.len()];
+        let mut places = vec![Accesses::default(); graph.tensors.len()];
         for (place, operation) in order.iter().enumerate() {
-            let Arguments {
-                inputs, outputs, ..
-            } = &operation.call.arguments;
-            inputs
-                .iter()
-                .for_each(|view| places[view.tensor()].reads.push(place));
-            outputs
-                .iter()
-                .for_each(|view| places[view.tensor()].writes.push(place));
+            for view in &operation.call.arguments.inputs {
+                places[view.tensor()].reads.push(place);
+            }
+            for view in &operation.call.arguments.outputs {
+                places[view.tensor()].writes.push(place);
+            }
         }
         Self {
             graph,
@@ -57,28 +59,21 @@ impl<'g> Fusion<'g> {
     /// The places that read the result of the element-wise operation at `place`, if they all take it
     /// element by element into a formula, and nothing else sees it.
     fn private_readers(&self, place: usize) -> Option<&[usize]> {
-        let Call {
-            op: Op::Map(_),
-            arguments,
-        } = &self.order[place].call
-        else {
-            return None;
-        };
-        let out = &arguments.outputs[0];
-        let (tensor, own) = (
+        let Call { op, arguments } = &self.order[place].call;
+        let is_map = matches!(op, Op::Map(_));
+        let out = arguments.outputs.first().filter(|_| is_map)?;
+        let (tensor, is_fill) = (
             &self.graph.tensors[out.tensor()],
-            &self.places[out.tensor()],
+            arguments.inputs.is_empty(),
         );
-        let is_fill = arguments.inputs.is_empty();
+        let whole = |view: &View| {
+            view.buffer != out.buffer || view == out || is_fill && !view.layout.conjugate
+        };
         let takes_whole = |&reader: &usize| {
             let Call { op, arguments } = &self.order[reader].call;
-            let mut readings = arguments
-                .inputs
-                .iter()
-                .filter(|view| view.buffer == out.buffer);
-            op.formula().is_some()
-                && readings.all(|view| view == out || is_fill && !view.layout.conjugate)
+            op.formula().is_some() && arguments.inputs.iter().all(whole)
         };
+        let own = &self.places[out.tensor()];
         let private = tensor.role == Role::Temporary
             && own.writes.len() == 1
             && self.graph.views[tensor.whole] == *out;
@@ -90,12 +85,8 @@ impl<'g> Fusion<'g> {
     pub(super) fn unrounded(&self) -> impl Iterator<Item = usize> {
         let half = |view: &&View| view.dtype != view.dtype.compute();
         (0..self.order.len()).filter_map(move |place| {
-            let out = self.order[place]
-                .call
-                .arguments
-                .outputs
-                .first()
-                .filter(half)?;
+            let outputs = &self.order[place].call.arguments.outputs;
+            let out = outputs.first().filter(half)?;
             self.private_readers(place).and(Some(out.tensor()))
         })
     }
@@ -110,27 +101,20 @@ impl<'g> Fusion<'g> {
                 continue;
             };
             let grown = |mut load: Load<'g>| {
-                load.inputs
-                    .retain(|view| view.buffer != arguments.outputs[0].buffer);
+                let (inputs, result) = (&mut load.inputs, arguments.outputs[0].buffer);
+                inputs.retain(|view| view.buffer != result);
                 for view in &arguments.inputs {
-                    load.inputs
-                        .extend((!load.inputs.contains(&view)).then_some(view));
+                    inputs.extend((!inputs.contains(&view)).then_some(view));
                 }
                 load.nodes += own.nodes.len();
                 load.scalars += arguments.scalars.len();
                 load
             };
-            let fits = |(_, load): &(usize, Load<'_>)| {
-                load.nodes <= MOST_NODES
-                    && load.scalars <= SCALARS
-                    && load.inputs.len() <= MOST_INPUTS
+            let absorber = self.absorber(place, &roots);
+            let (root, load) = match absorber.map(|root| (root, grown(loads[root].clone()))) {
+                Some((root, load)) if load.fits() => (root, load),
+                _ => (place, grown(Load::default())),
             };
-            let joined = self
-                .absorber(place, &roots)
-                .map(|root| (root, grown(loads[root].clone())));
-            let (root, load) = joined
-                .filter(fits)
-                .unwrap_or_else(|| (place, grown(Load::default())));
             (roots[place], loads[root]) = (root, load);
         }
         roots
@@ -167,9 +151,7 @@ pub(super) fn merge(members: &[&Operation]) -> Call {
     let Some(formula) = merged.op.formula_mut().filter(|_| members.len() > 1) else {
         return merged;
     };
-    let Arguments {
-        inputs, scalars, ..
-    } = &mut merged.arguments;
+    let (inputs, scalars) = (&mut merged.arguments.inputs, &mut merged.arguments.scalars);
     (*formula, *inputs, *scalars) = Default::default();
     let mut results: HashMap<Buffer, usize> = HashMap::new();
     for Call { op, arguments } in members.iter().map(|member| &member.call) {

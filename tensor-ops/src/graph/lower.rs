@@ -1,13 +1,13 @@
 //! Turns a graph into one program.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::iter::successors;
 
 use super::fuse::{Fusion, merge};
 use super::{Graph, Operation, OperationId, Role};
-use crate::ir::problem::Problem;
-use crate::ir::{Buffer, Program, Workload};
-use crate::{DType, Error, Result};
+use crate::base::distinct;
+use crate::ir::{Buffer, Problem, Program, Workload, topological_order};
+use crate::{DType, Result};
 
 pub(super) struct Lowered {
     pub(super) program: Program,
@@ -18,72 +18,32 @@ pub(super) struct Lowered {
 impl Graph {
     /// The operations after their dependencies, and otherwise as they were added.
     fn sorted(&self) -> Result<Vec<&Operation>> {
-        let mut followers = vec![Vec::new(); self.operations.len()];
-        for operation in &self.operations {
-            for earlier in &operation.dependencies {
-                followers[earlier.index].push(operation.id.index);
-            }
-        }
-        let mut missing: Vec<usize> = self
-            .operations
-            .iter()
-            .map(|operation| operation.dependencies.len())
-            .collect();
-        let mut ready: BinaryHeap<_> = (0..missing.len())
-            .filter(|&index| missing[index] == 0)
-            .map(Reverse)
-            .collect();
-        let mut order = Vec::with_capacity(missing.len());
-        while let Some(Reverse(index)) = ready.pop() {
-            order.push(&self.operations[index]);
-            for &follower in &followers[index] {
-                missing[follower] -= 1;
-                ready.extend((missing[follower] == 0).then_some(Reverse(follower)));
-            }
-        }
-        match missing.iter().position(|&count| count > 0) {
-            None => Ok(order),
-            Some(stuck) => Err(self.cycle(stuck, &missing)),
-        }
-    }
-
-    /// Each operation that is stuck waits for another, so following them must lead in a circle.
-    fn cycle(&self, start: usize, missing: &[usize]) -> Error {
-        let next = |&index: &usize| {
-            let mut earlier = self.operations[index]
-                .dependencies
-                .iter()
-                .map(|id| id.index);
-            earlier.find(|&earlier| missing[earlier] > 0)
+        let earlier = |own: &Operation| own.dependencies.iter().map(|id| id.index).collect();
+        let dependencies: Vec<Vec<usize>> = self.operations.iter().map(earlier).collect();
+        let order = topological_order(&dependencies, Reverse);
+        let mut stuck = vec![true; dependencies.len()];
+        order.iter().for_each(|&index| stuck[index] = false);
+        let Some(start) = stuck.iter().position(|&stuck| stuck) else {
+            return Ok(order.iter().map(|&index| &self.operations[index]).collect());
         };
-        let inside = std::iter::successors(Some(start), next)
-            .nth(missing.len())
-            .unwrap_or(start);
-        let rest = std::iter::successors(next(&inside), next).take_while(|&index| index != inside);
-        let mut circle: Vec<usize> = [inside].into_iter().chain(rest).collect();
-        let lowest = (0..circle.len())
-            .min_by_key(|&place| circle[place])
-            .unwrap_or(0);
-        circle.rotate_left(lowest);
-        circle.push(circle[0]);
-        let names: Vec<String> = circle
-            .into_iter()
-            .map(|index| self.operations[index].to_string())
-            .collect();
-        Error::Graph(format!(
-            "there is a cycle: {} waits for {}",
-            names[0],
-            names[1..].join(", which waits for ")
-        ))
+
+        // Each operation that is stuck waits for another, so following them must lead in a circle.
+        let next = |&index: &usize| dependencies[index].iter().copied().find(|&at| stuck[at]);
+        let inside = successors(Some(start), next).skip(stuck.len());
+        let lowest = inside.take(stuck.len()).min().unwrap_or(start);
+        let rest = successors(next(&lowest), next).take_while(|&index| index != lowest);
+        let name = |index: usize| self.operations[index].to_string();
+        let names: Vec<String> = rest.chain([lowest]).map(name).collect();
+        bail!(Graph: "there is a cycle: {} waits for {}",
+            name(lowest), names.join(", which waits for "))
     }
 
     pub(super) fn lower(&self, fusion: bool) -> Result<Lowered> {
         let order = self.sorted()?;
         let analysis = Fusion::new(self, &order);
-        let roots = if fusion {
-            analysis.roots()
-        } else {
-            (0..order.len()).collect()
+        let roots = match fusion {
+            true => analysis.roots(),
+            false => (0..order.len()).collect(),
         };
         let (mut program, mut sources) = (Program::default(), Vec::new());
         let (mut inputs, mut outputs) = (0.., 0..);
@@ -114,19 +74,13 @@ impl Graph {
                 continue;
             }
             let (mut call, first_step) = (merge(&members), program.steps.len());
-            for view in call
-                .arguments
-                .inputs
-                .iter_mut()
-                .chain(&mut call.arguments.outputs)
-            {
+            let (inputs, outputs) = (&mut call.arguments.inputs, &mut call.arguments.outputs);
+            for view in inputs.iter_mut().chain(outputs) {
                 (view.buffer, view.dtype) = homes[view.tensor()];
             }
             call.lower(&mut program)?;
             let earlier = operation.dependencies.iter().flat_map(|id| &ends[id.index]);
-            let mut after: Vec<usize> = earlier.copied().collect();
-            after.sort_unstable();
-            after.dedup();
+            let after = distinct(earlier.copied());
             let names: Vec<&str> = members.iter().map(|member| &*member.name).collect();
             let (name, several) = (names.join(", "), program.steps.len() > first_step + 1);
             for step in &mut program.steps[first_step..] {

@@ -44,6 +44,11 @@ mod value;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::ir::Hazards;
+use crate::ops::View;
+use crate::{Error, Precision, Result};
+use value::{Role, Stored};
+
 pub use adam::{Adam, AdamState};
 pub use bindings::Bindings;
 #[cfg(feature = "linalg")]
@@ -52,11 +57,6 @@ pub use operation::{Operation, OperationId, OperationKind};
 pub use plan::{GraphPlan, Options};
 pub use report::Launch;
 pub use value::Value;
-use value::{Role, Stored};
-
-use crate::ir::hazards::Hazards;
-use crate::ops::View;
-use crate::{Error, Precision, Result};
 
 /// Operations and the dependencies between them. It knows no device.
 ///
@@ -87,7 +87,7 @@ impl Graph {
             tensors: Vec::new(),
             views: Vec::new(),
             operations: Vec::new(),
-            hazards: Hazards::default(),
+            hazards: Hazards::new(),
         }
     }
 
@@ -98,16 +98,10 @@ impl Graph {
 
     /// The descriptor of one operation.
     pub fn operation(&self, id: OperationId) -> Result<&Operation> {
-        let own = self
-            .operations
-            .get(id.index)
-            .filter(|_| id.graph == self.id);
-        own.ok_or_else(|| {
-            Error::Graph(format!(
-                "operation {} is unknown: it belongs to another graph",
-                id.index
-            ))
-        })
+        match self.operations.get(id.index) {
+            Some(operation) if id.graph == self.id => Ok(operation),
+            _ => bail!(Graph: "operation {} is unknown: it belongs to another graph", id.index),
+        }
     }
 
     fn operation_mut(&mut self, id: OperationId) -> Result<&mut Operation> {
@@ -119,7 +113,7 @@ impl Graph {
     pub fn producer<T>(&self, value: Value<T>) -> Result<OperationId> {
         let view = self.any_view(value)?;
         let writer = self.tensors[view.tensor()].writer;
-        writer.ok_or_else(|| Error::Graph(format!("no operation writes {}", self.describe(view))))
+        writer.ok_or_else(|| err!(Graph: "no operation writes {}", self.describe(view)))
     }
 
     /// Names an operation for errors, tables and drawings.
@@ -158,10 +152,8 @@ impl Graph {
         let tensor = &self.tensors[view.tensor()];
         match (&tensor.role, tensor.writer) {
             (Role::Input(name) | Role::Output(name), _) => format!("`{name}`"),
-            (Role::Temporary, Some(writer)) => {
-                format!("the result of {}", self.operations[writer.index])
-            }
-            (Role::Temporary, None) => "an empty tensor".to_owned(),
+            (_, Some(writer)) => format!("the result of {}", self.operations[writer.index]),
+            (_, None) => "an empty tensor".to_owned(),
         }
     }
 
@@ -170,10 +162,7 @@ impl Graph {
         let describe =
             |view: &View| format!("{}, of shape {:?}", self.describe(view), view.shape());
         let operands: Vec<String> = operands.iter().map(describe).collect();
-        Error::Graph(format!(
-            "operation {} ({name}) cannot take {}: {reason}",
-            self.operations.len(),
-            operands.join(", and ")
-        ))
+        let (number, operands) = (self.operations.len(), operands.join(", and "));
+        err!(Graph: "operation {number} ({name}) cannot take {operands}: {reason}")
     }
 }

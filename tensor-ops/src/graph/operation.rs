@@ -107,15 +107,7 @@ impl Graph {
             Op::Generate(_) => vec![Coefficient::parameter(0)],
             _ => Vec::new(),
         };
-        let id = self.record(
-            title,
-            op,
-            Arguments {
-                inputs,
-                outputs: Vec::new(),
-                scalars,
-            },
-        )?;
+        let id = self.record(title, op, Arguments::new(inputs, Vec::new(), scalars))?;
         Ok(self.operations[id.index].call.arguments.outputs.clone())
     }
 
@@ -129,23 +121,11 @@ impl Graph {
         scalars: &[Scalar],
     ) -> Result<OperationId> {
         let scalars = scalars.iter().copied().map(Coefficient::Constant).collect();
-        self.record(
-            title,
-            op,
-            Arguments {
-                inputs,
-                outputs,
-                scalars,
-            },
-        )
+        self.record(title, op, Arguments::new(inputs, outputs, scalars))
     }
 
-    fn record(
-        &mut self,
-        (kind, name): Title<'_>,
-        op: Op,
-        arguments: Arguments,
-    ) -> Result<OperationId> {
+    fn record(&mut self, title: Title<'_>, op: Op, arguments: Arguments) -> Result<OperationId> {
+        let (kind, name) = title;
         let mut call = Call { op, arguments };
         let results =
             (call.infer()).map_err(|reason| self.refuse(name, &call.arguments.inputs, reason))?;
@@ -160,14 +140,9 @@ impl Graph {
         call.lower(&mut alone)?;
 
         let (graph, index) = (self.id, self.operations.len());
-        let Arguments {
-            inputs, outputs, ..
-        } = &call.arguments;
-        let earlier = (self.hazards).add(
-            index,
-            inputs.iter().map(View::tensor),
-            outputs.iter().map(View::tensor),
-        );
+        let (inputs, outputs, _) = call.arguments.parts();
+        let [reads, writes] = [inputs, outputs].map(|views| views.iter().map(View::tensor));
+        let earlier = self.hazards.add(index, reads, writes).into_iter();
         let id = OperationId { graph, index };
         for view in outputs {
             self.tensors[view.tensor()].writer = Some(id);
@@ -183,10 +158,7 @@ impl Graph {
                 _ => Precision::Full,
             },
             priority: 0,
-            dependencies: earlier
-                .into_iter()
-                .map(|index| OperationId { graph, index })
-                .collect(),
+            dependencies: earlier.map(|index| OperationId { graph, index }).collect(),
             flops: problems().fold(0.0, |sum, problem| sum + problem.flops()),
             moved_bytes: problems().fold(0.0, |sum, problem| sum + problem.bytes()),
             declared: false,

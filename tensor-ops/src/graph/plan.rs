@@ -47,10 +47,8 @@ impl Options {
 
     /// Times candidate kernels for about this long in all; see [`Einsum::tune_for`](crate::Einsum::tune_for).
     pub fn tune_for(self, budget: Duration) -> Self {
-        Self {
-            effort: Effort::Tuned { budget },
-            ..self
-        }
+        let effort = Effort::Tuned { budget };
+        Self { effort, ..self }
     }
 
     /// Forces one kind of kernel on a CUDA device.
@@ -84,22 +82,16 @@ struct Ready {
 
 impl Ready {
     fn new(program: Program, device: &Device, options: &Options) -> Result<Self> {
-        let planning = PlanOptions {
-            effort: options.effort,
-            route: options.route,
-            progress: None,
-        };
+        let (backend, mut planning) = (device.backend(), PlanOptions::new(options.effort));
+        planning.route = options.route;
         // Only a captured graph has branches.
-        let arrangement = Arrangement::Streams(if program.uses_host() {
-            1
-        } else {
-            options.streams
-        });
-        let executable = Executable::new(program, device.backend(), &planning, arrangement, None)?;
+        let arrangement = match program.uses_host() {
+            true => Arrangement::Streams(1),
+            false => Arrangement::Streams(options.streams),
+        };
+        let executable = Executable::new(program, backend, &planning, arrangement, None)?;
         Ok(Self {
-            scratch: device
-                .backend()
-                .allocate(executable.scratch_bytes(), Contents::ForOverwrite)?,
+            scratch: backend.allocate(executable.scratch_bytes(), Contents::ForOverwrite)?,
             replays: Replays::default(),
             executable,
         })
@@ -164,19 +156,17 @@ impl GraphPlan {
             port.check_pattern(input.pattern())?;
         }
         pair_up(&mut bindings.outputs, &self.outputs, "output")?;
-        let inputs = bindings
-            .inputs
-            .iter()
-            .map(|(_, input)| (input.device, input.layout, input.bytes.alignment()));
-        let outputs = bindings
-            .outputs
-            .iter()
-            .map(|(_, output)| (output.device, &*output.layout, output.bytes.alignment()));
-        let given = inputs.chain(outputs);
+        let inputs = bindings.inputs.iter().map(|(_, input)| input);
+        let inputs = inputs.map(|input| (input.device, input.layout, input.bytes.alignment()));
+        let outputs = bindings.outputs.iter().map(|(_, output)| output);
+        let outputs =
+            outputs.map(|(device, bytes, layout)| (*device, &**layout, bytes.alignment()));
+        let (ports, given) = (
+            self.inputs.iter().chain(&self.outputs),
+            inputs.chain(outputs),
+        );
         let mut aligned = true;
-        for (port, (device, layout, alignment)) in
-            self.inputs.iter().chain(&self.outputs).zip(given.clone())
-        {
+        for (port, (device, layout, alignment)) in ports.zip(given.clone()) {
             self.device.check_holds(device)?;
             port.check(layout)?;
             aligned &= alignment >= port.alignment || layout.len() == 0;
@@ -186,20 +176,16 @@ impl GraphPlan {
         }
 
         let mut outputs = emptied(mem::take(&mut self.written));
-        outputs.extend(bindings.outputs.drain(..).map(|(_, output)| output.bytes));
-        let Ready {
-            executable,
-            replays,
-            scratch,
-        } = &mut self.ready;
+        outputs.extend(bindings.outputs.drain(..).map(|(_, (_, bytes, _))| bytes));
+        let (ready, backend) = (&mut self.ready, self.device.backend());
         let mut memory = RunMemory {
             inputs: &|index| bindings.inputs[index].1.bytes.clone(),
             outputs: &mut outputs,
             parameters: &[Scalar::F64(self.runs as f64)],
-            scratch: scratch.bytes_mut(),
+            scratch: ready.scratch.bytes_mut(),
         };
         self.runs += 1;
-        let outcome = executable.replay(self.device.backend(), &mut memory, replays, false);
+        let outcome = (ready.executable).replay(backend, &mut memory, &mut ready.replays, false);
         self.written = emptied(outputs);
         bindings.recycle();
         outcome
@@ -208,11 +194,8 @@ impl GraphPlan {
     /// Plans again for views that start inside their tensors. The schedule stays as it is.
     #[cold]
     fn realign(&mut self, given: impl Iterator<Item = usize>) -> Result<()> {
-        let ports = self.inputs.iter().chain(&self.outputs);
-        let alignments: Vec<usize> = ports
-            .zip(given)
-            .map(|(port, given)| port.alignment.min(given))
-            .collect();
+        let ports = self.inputs.iter().chain(&self.outputs).zip(given);
+        let alignments = Vec::from_iter(ports.map(|(port, given)| port.alignment.min(given)));
         let mut program = self.ready.executable.program().clone();
         program.limit_alignment(|buffer| match buffer {
             Buffer::Input(index) => alignments[index],
@@ -220,12 +203,8 @@ impl GraphPlan {
             Buffer::Temporary(_) => ALIGNMENT,
         });
         self.ready = Ready::new(program, &self.device, &self.options)?;
-        for (port, alignment) in self
-            .inputs
-            .iter_mut()
-            .chain(&mut self.outputs)
-            .zip(alignments)
-        {
+        let ports = self.inputs.iter_mut().chain(&mut self.outputs);
+        for (port, alignment) in ports.zip(alignments) {
             port.alignment = alignment;
         }
         Ok(())
@@ -260,14 +239,9 @@ impl GraphPlan {
 impl fmt::Display for GraphPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.ready.executable)?;
-        write!(
-            f,
-            "{} stream(s) on {}, {:.2?} predicted, {} bytes at the peak",
-            self.streams(),
-            self.device,
-            self.predicted_time(),
-            self.peak_bytes()
-        )
+        write!(f, "{} stream(s) on {}, ", self.streams(), self.device)?;
+        let (time, peak) = (self.predicted_time(), self.peak_bytes());
+        write!(f, "{time:.2?} predicted, {peak} bytes at the peak")
     }
 }
 

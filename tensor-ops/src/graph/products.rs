@@ -31,13 +31,8 @@ impl Graph {
         einsum: &Einsum,
         operands: impl AsRef<[Value<T>]>,
     ) -> Result<Value<T>> {
-        let inputs = self.operands(operands.as_ref())?;
-        self.contract(
-            OperationKind::Contraction,
-            &einsum.to_string(),
-            einsum.clone(),
-            inputs,
-        )
+        let (name, inputs) = (einsum.to_string(), self.operands(operands.as_ref())?);
+        self.contract(OperationKind::Contraction, &name, einsum.clone(), inputs)
     }
 
     /// `out = alpha · einsum(operands) + beta · out`. An operand may overlap `out`.
@@ -50,10 +45,8 @@ impl Graph {
         out: Value<T>,
     ) -> Result<OperationId> {
         let (name, factors) = (einsum.to_string(), [alpha, beta].map(Scalar::of));
-        let (inputs, out) = (
-            self.operands(operands.as_ref())?,
-            self.writable(&name, out)?,
-        );
+        let inputs = self.operands(operands.as_ref())?;
+        let out = self.writable(&name, out)?;
         let op = Op::contract(einsum.clone(), Scaling::new(inputs.len(), factors));
         let title = (kind(OperationKind::Contraction, &inputs), &*name);
         self.update(title, op, inputs, vec![out], &factors)
@@ -73,18 +66,16 @@ impl Graph {
         of: impl AsRef<[usize]>,
     ) -> Result<Vec<Value<T>>> {
         let (name, of) = (format!("gradient of {einsum}"), of.as_ref());
-        let (mut inputs, weights) = (
-            self.operands(operands.as_ref())?,
-            self.any_view(cotangent)?.clone(),
-        );
+        let mut inputs = self.operands(operands.as_ref())?;
+        let weights = self.any_view(cotangent)?.clone();
         if inputs.iter().any(|view| view.pattern.is_some()) {
             let gradient = |&of: &usize| {
                 let reversed = (einsum.reversed(&inputs, of))
                     .map_err(|reason| self.refuse(&name, &inputs, reason))?;
                 let mut others = [&inputs[..of], &inputs[of + 1..]].concat();
-                others
-                    .iter_mut()
-                    .for_each(|view| view.layout.conjugate ^= T::DTYPE.is_complex());
+                for view in &mut others {
+                    view.layout.conjugate ^= T::DTYPE.is_complex();
+                }
                 others.push(weights.clone());
                 self.contract(OperationKind::Contraction, &name, reversed, others)
             };
@@ -101,10 +92,7 @@ impl Graph {
 
     /// The views of values that may be sparse.
     fn operands<T>(&self, values: &[Value<T>]) -> Result<Vec<View>> {
-        values
-            .iter()
-            .map(|&value| self.any_view(value).cloned())
-            .collect()
+        values.iter().map(|&x| self.any_view(x).cloned()).collect()
     }
 
     fn contract<T>(
@@ -155,9 +143,8 @@ impl Einsum {
         for (value, tensor) in outputs.into_iter().zip(&mut results) {
             bindings = bindings.output(value, tensor);
         }
-        graph
-            .plan(cotangent.device())?
-            .run(bindings.input(weights, cotangent))?;
+        let mut plan = graph.plan(cotangent.device())?;
+        plan.run(bindings.input(weights, cotangent))?;
         Ok(results)
     }
 }

@@ -53,15 +53,11 @@ fn dot(nodes: impl Iterator<Item = (String, usize, Vec<usize>)>) -> String {
             // Graphviz reads entities in a label, and copies control characters into its drawings.
             .replace('&', "&amp;")
             .replace(char::is_control, "\u{fffd}");
-        text += &format!(
-            "  {index} [label=\"{label}\", fillcolor={}];\n",
-            colour % 12 + 1
-        );
-        text.extend(
-            earlier
-                .iter()
-                .map(|earlier| format!("  {earlier} -> {index};\n")),
-        );
+        let colour = colour % 12 + 1;
+        text += &format!("  {index} [label=\"{label}\", fillcolor={colour}];\n");
+        for earlier in earlier {
+            text += &format!("  {earlier} -> {index};\n");
+        }
     }
     text + "}\n"
 }
@@ -74,11 +70,8 @@ impl Graph {
                 "{operation}\n{:?}, priority {}\n{:.2e} flops, {:.2e} bytes",
                 operation.output_shapes, operation.priority, operation.flops, operation.moved_bytes
             );
-            (
-                label,
-                operation.kind as usize,
-                operation.dependencies.iter().map(|id| id.index).collect(),
-            )
+            let earlier = operation.dependencies.iter().map(|id| id.index);
+            (label, operation.kind as usize, earlier.collect())
         }))
     }
 }
@@ -87,18 +80,10 @@ impl GraphPlan {
     /// The launches and what each waits for in Graphviz's DOT language, coloured by stream.
     pub fn to_dot(&self) -> String {
         dot(self.launches().iter().zip(1..).map(|(launch, number)| {
-            let Launch {
-                description,
-                stream,
-                start,
-                end,
-                ..
-            } = launch;
-            (
-                format!("{number}: {description}\nstream {stream}, {start:.1?} to {end:.1?}"),
-                *stream,
-                launch.follows.clone(),
-            )
+            let (text, stream, start, end) =
+                (&launch.description, launch.stream, launch.start, launch.end);
+            let label = format!("{number}: {text}\nstream {stream}, {start:.1?} to {end:.1?}");
+            (label, stream, launch.follows.clone())
         }))
     }
 }

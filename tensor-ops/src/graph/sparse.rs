@@ -1,9 +1,8 @@
 //! Sparse matrices in a graph. Each is a dense value, which holds its entries, and a pattern.
 
 use super::{Graph, Value};
-use crate::ir::pattern::Pattern;
-use crate::ops::View;
-use crate::{Element, Error, Result, SparseMatrix};
+use crate::ir::Pattern;
+use crate::{Element, Result, SparseMatrix};
 
 impl Graph {
     /// A sparse matrix that each run is given: `like`, or one with its entries at the same places.
@@ -39,28 +38,25 @@ impl Graph {
     /// A dense view of a sparse value's entries, by row and then by column.
     pub fn values<T>(&mut self, sparse: Value<T>) -> Result<Value<T>> {
         self.pattern(sparse)?;
-        Ok(self.value_of(View {
-            pattern: None,
-            ..self.views[sparse.view].clone()
-        }))
+        let mut view = self.views[sparse.view].clone();
+        view.pattern = None;
+        Ok(self.value_of(view))
     }
 
     /// A sparse value with its entries where `like` has them, and with `values` in them.
     pub fn with_values<T>(&mut self, like: Value<T>, values: Value<T>) -> Result<Value<T>> {
-        let (pattern, view) = (self.pattern(like)?.clone(), self.view(values)?.clone());
+        let (pattern, mut view) = (self.pattern(like)?.clone(), self.view(values)?.clone());
         if view.shape() != [pattern.len()] {
             let reason = format!("the matrix has {} entries", pattern.len());
             return Err(self.refuse("with_values", &[view], reason));
         }
-        Ok(self.value_of(View {
-            pattern: Some(pattern),
-            ..view
-        }))
+        view.pattern = Some(pattern);
+        Ok(self.value_of(view))
     }
 
     fn pattern<T>(&self, value: Value<T>) -> Result<&Pattern> {
         let view = self.any_view(value)?;
-        let dense = || Error::Graph(format!("{} is not sparse", self.describe(view)));
+        let dense = || err!(Graph: "{} is not sparse", self.describe(view));
         view.pattern.as_ref().ok_or_else(dense)
     }
 }

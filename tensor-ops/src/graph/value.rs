@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::{Graph, OperationId};
-use crate::base::layout::Layout;
+use crate::base::Layout;
 use crate::ir::Buffer;
 use crate::ops::View;
-use crate::{DType, Element, Error, Result};
+use crate::{DType, Element, Result};
 
 /// A tensor of a [`Graph`], or a view of one. An operation reads what the operations added before
 /// it have written there.
@@ -109,9 +109,7 @@ impl Graph {
         range: impl RangeBounds<usize>,
         step: usize,
     ) -> Result<Value<T>> {
-        self.change(value, |layout| {
-            layout.slice(axis, (range.start_bound(), range.end_bound()), step)
-        })
+        self.change(value, |layout| layout.slice(axis, range, step))
     }
 
     /// A view with an axis fixed at one index, and removed.
@@ -167,22 +165,23 @@ impl Graph {
         change: impl FnOnce(&mut Layout) -> Result<()>,
     ) -> Result<Value<T>> {
         let mut view = self.view(value)?.clone();
-        change(&mut view.layout).map_err(|reason| {
-            Error::Graph(format!(
-                "cannot take a view of {}: {reason}",
-                self.describe(&view)
-            ))
-        })?;
+        if let Err(reason) = change(&mut view.layout) {
+            bail!(Graph: "cannot take a view of {}: {reason}", self.describe(&view));
+        }
         Ok(self.value_of(view))
+    }
+
+    fn value<T>(&self, view: usize) -> Value<T> {
+        Value {
+            graph: self.id,
+            view,
+            element: PhantomData,
+        }
     }
 
     pub(super) fn value_of<T>(&mut self, view: View) -> Value<T> {
         self.views.push(view);
-        Value {
-            graph: self.id,
-            view: self.views.len() - 1,
-            element: PhantomData,
-        }
+        self.value(self.views.len() - 1)
     }
 
     /// The view of a dense value.
@@ -190,31 +189,20 @@ impl Graph {
         let view = self.any_view(value)?;
         if view.pattern.is_some() {
             let name = self.describe(view);
-            return Err(Error::Graph(format!(
-                "{name} is sparse, and only products take it; use its `values`"
-            )));
+            bail!(Graph: "{name} is sparse, and only products take it; use its `values`");
         }
         Ok(view)
     }
 
     pub(super) fn any_view<T>(&self, value: Value<T>) -> Result<&View> {
-        let own = self
-            .views
-            .get(value.view)
-            .filter(|_| value.graph == self.id);
-        own.ok_or_else(|| {
-            Error::Graph(format!(
-                "value {} is unknown: it belongs to another graph",
-                value.view
-            ))
-        })
+        match self.views.get(value.view) {
+            Some(view) if value.graph == self.id => Ok(view),
+            _ => bail!(Graph: "value {} is unknown: it belongs to another graph", value.view),
+        }
     }
 
     pub(super) fn views<T>(&self, values: &[Value<T>]) -> Result<Vec<View>> {
-        values
-            .iter()
-            .map(|&value| self.view(value).cloned())
-            .collect()
+        values.iter().map(|&x| self.view(x).cloned()).collect()
     }
 
     /// The view of a value that the next operation may write.
@@ -247,10 +235,6 @@ impl Graph {
 
     /// The value of the whole tensor that `view` is part of.
     pub(super) fn whole<T>(&self, view: &View) -> Value<T> {
-        Value {
-            graph: self.id,
-            view: self.tensors[view.tensor()].whole,
-            element: PhantomData,
-        }
+        self.value(self.tensors[view.tensor()].whole)
     }
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use cuda_safe::{View, ViewMut};
 
-use super::packed;
 use crate::backend::{Bytes, BytesMut};
+use crate::base::Layout;
 use crate::{AsOperand, Device, Element, Error, Result, Tensor, TensorView, TensorViewMut};
 
 fn on_the_cpu() -> Error {
@@ -27,7 +27,7 @@ macro_rules! readable {
             /// If it is on the CPU, or is a conjugated view.
             pub fn as_cuda(&self) -> Result<View<'_, T>> {
                 if self.layout.conjugate {
-                    return Err(Error::Interop("a conjugated view is not in memory; call `to_tensor` first".to_owned()));
+                    bail!(Interop: "a conjugated view is not in memory; call `to_tensor` first");
                 }
                 match self.as_operand().input.bytes {
                     Bytes::Cuda(bytes) => Ok(bytes.cast()?),
@@ -68,7 +68,7 @@ impl<'a, T: Element> TensorView<'a, T> {
         memory: View<'a, T>,
     ) -> Result<Self> {
         device.cuda_stream().ok_or_else(on_the_cpu)?;
-        let layout = Cow::Owned(packed::<T>(shape.as_ref(), memory.len())?);
+        let layout = Cow::Owned(Layout::holding(shape.as_ref(), memory.len(), T::DTYPE)?);
         Ok(Self::new(device, Bytes::Cuda(memory.cast()?), layout))
     }
 }
@@ -80,14 +80,9 @@ impl<'a, T: Element> TensorViewMut<'a, T> {
         shape: impl AsRef<[usize]>,
         memory: ViewMut<'a, T>,
     ) -> Result<Self> {
-        let layout = TensorView::from_cuda(device, shape, memory.view())?
-            .layout
-            .into_owned();
-        Ok(Self::new(
-            device,
-            BytesMut::Cuda(memory.cast()?),
-            Cow::Owned(layout),
-        ))
+        let view = TensorView::from_cuda(device, shape, memory.view())?;
+        let layout = Cow::Owned(view.layout.into_owned());
+        Ok(Self::new(device, BytesMut::Cuda(memory.cast()?), layout))
     }
 
     /// The writable form of [`as_cuda`](Self::as_cuda), for [`cuda_safe::Launch::write`].

@@ -12,7 +12,6 @@
 
 #![allow(unsafe_code, reason = "DLPack hands over raw memory")]
 
-use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
@@ -28,11 +27,11 @@ use dlpark::ffi::{
 
 use super::check_aligned;
 use crate::backend::{Backend, Bytes, BytesMut};
-use crate::base::layout::Layout;
+use crate::base::Layout;
 use crate::{DType, Device, Element, Error, Result, Tensor, TensorView, TensorViewMut};
 
 fn unusable(problem: impl fmt::Display) -> Error {
-    Error::Interop(format!("DLPack: {problem}"))
+    err!(Interop: "DLPack: {problem}")
 }
 
 fn data_type(dtype: DType) -> DLDataType {
@@ -41,11 +40,8 @@ fn data_type(dtype: DType) -> DLDataType {
         DType::C64 | DType::C128 => DLDataTypeCode::COMPLEX,
         DType::F16 | DType::F32 | DType::F64 => DLDataTypeCode::FLOAT,
     };
-    DLDataType {
-        code,
-        bits: (8 * dtype.size()) as u8,
-        lanes: 1,
-    }
+    let (bits, lanes) = (8 * dtype.size() as u8, 1);
+    DLDataType { code, bits, lanes }
 }
 
 fn place(device: &Device) -> DLDevice {
@@ -76,10 +72,8 @@ impl<T: Element> Exported<T> {
             BytesMut::Cpu(bytes) => Ok(bytes.as_mut_ptr()),
             #[cfg(feature = "cuda")]
             BytesMut::Cuda(bytes) => {
-                let stream = self
-                    .consumer
-                    .cuda_stream()
-                    .expect("the consumer is on the tensor's card");
+                let stream = self.consumer.cuda_stream();
+                let stream = stream.expect("the consumer is on the tensor's card");
                 Ok(stream.enqueue()?.write(bytes)? as *mut u8)
             }
         }
@@ -112,11 +106,9 @@ pub fn export<T: Element>(tensor: Tensor<T>, consumer: &Device) -> Result<NonNul
     consumer.check_holds(tensor.device())?;
     let rank = tensor.shape().len();
     let ndim = i32::try_from(rank).map_err(unusable)?;
-    let (extents, strides) = (tensor.shape().iter(), tensor.layout.strides.iter());
-    let axes = extents
-        .map(|&extent| extent as i64)
-        .chain(strides.map(|&stride| stride as i64))
-        .collect();
+    let extents = tensor.shape().iter().map(|&extent| extent as i64);
+    let strides = tensor.layout.strides.iter().map(|&stride| stride as i64);
+    let axes = extents.chain(strides).collect();
     let mut exported = Box::new(Exported {
         tensor,
         consumer: consumer.clone(),
@@ -185,19 +177,19 @@ impl<M> Drop for Owner<M> {
     }
 }
 
-enum Memory {
+enum Foreign {
     Host(NonNull<[u8]>),
     #[cfg(feature = "cuda")]
     Cuda(cuda_safe::Buffer<u8>),
 }
 
 // SAFETY: the host's bytes are held as a `Box<[u8]>` would hold them.
-unsafe impl Send for Memory {}
+unsafe impl Send for Foreign {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Memory {}
+unsafe impl Sync for Foreign {}
 
 #[cfg(feature = "cuda")]
-impl Drop for Memory {
+impl Drop for Foreign {
     fn drop(&mut self) {
         // The buffer alone would wait only once no graph holds it, but the producer may write now.
         if let Self::Cuda(buffer) = self {
@@ -214,7 +206,7 @@ pub struct Imported<T> {
     device: Device,
     layout: Layout,
     read_only: bool,
-    memory: Memory,
+    memory: Foreign,
     _owner: Arc<dyn Send + Sync + RefUnwindSafe>,
     element: PhantomData<T>,
 }
@@ -228,21 +220,14 @@ unsafe fn layout_of(tensor: &DLTensor, dtype: DType) -> Result<Layout> {
         // SAFETY: unless null, the shape and the strides have `ndim` elements.
         (!axes.is_null()).then(|| unsafe { std::slice::from_raw_parts(axes, rank) })
     };
-    let shape = read(tensor.shape)
-        .or((rank == 0).then_some(&[]))
-        .ok_or_else(|| unusable("it has no shape"))?;
-    let extents = shape
-        .iter()
-        .map(|&extent| usize::try_from(extent))
-        .collect::<Result<Vec<_>, _>>();
+    let shape = read(tensor.shape).or((rank == 0).then_some(&[]));
+    let shape = shape.ok_or_else(|| unusable("it has no shape"))?;
+    let extents: Result<Vec<usize>, _> = shape.iter().map(|&n| n.try_into()).collect();
     let extents = extents.map_err(|_| unusable(format!("{shape:?} is not a shape")))?;
     let Some(strides) = read(tensor.strides) else {
         return Layout::row_major(&extents, dtype);
     };
-    let strides = strides
-        .iter()
-        .map(|&stride| isize::try_from(stride))
-        .collect::<Result<Vec<_>, _>>();
+    let strides: Result<Vec<isize>, _> = strides.iter().map(|&n| n.try_into()).collect();
     Layout::spanning(&extents, &strides.map_err(unusable)?, dtype)
 }
 
@@ -268,14 +253,11 @@ pub unsafe fn import<T: Element>(managed: NonNull<c_void>, device: &Device) -> R
     }
     // SAFETY: the caller's promise, for the version that is declared here.
     unsafe {
-        let DLManagedTensorVersioned {
-            flags,
-            dl_tensor,
-            deleter,
-            ..
-        } = managed.read();
-        let read_only = flags.contains(DlpackFlags::READ_ONLY);
-        adopt(&dl_tensor, read_only, device, || Owner(managed, deleter))
+        let own = managed.read();
+        let (read_only, deleter) = (own.flags.contains(DlpackFlags::READ_ONLY), own.deleter);
+        adopt(&own.dl_tensor, read_only, device, || {
+            Owner(managed, deleter)
+        })
     }
 }
 
@@ -298,10 +280,8 @@ pub unsafe fn import_legacy<T: Element>(
     let managed = managed.cast::<DLManagedTensor>();
     // SAFETY: the caller's promise.
     unsafe {
-        let DLManagedTensor {
-            dl_tensor, deleter, ..
-        } = managed.read();
-        adopt(&dl_tensor, read_only, device, || Owner(managed, deleter))
+        let (tensor, deleter) = (&managed.as_ref().dl_tensor, managed.as_ref().deleter);
+        adopt(tensor, read_only, device, || Owner(managed, deleter))
     }
 }
 
@@ -317,26 +297,15 @@ unsafe fn adopt<T: Element, M: RefUnwindSafe + 'static>(
     take_over: impl FnOnce() -> Owner<M>,
 ) -> Result<Imported<T>> {
     if tensor.dtype != data_type(T::DTYPE) {
-        return Err(unusable(format!(
-            "its elements are {:?}, not {}",
-            tensor.dtype,
-            T::DTYPE
-        )));
-    }
-    if tensor.device != place(device) {
-        return Err(unusable(format!(
-            "it is on {:?}, not {device}",
-            tensor.device
-        )));
+        bail!(Interop: "DLPack: its elements are {:?}, not {}", tensor.dtype, T::DTYPE);
+    } else if tensor.device != place(device) {
+        bail!(Interop: "DLPack: it is on {:?}, not {device}", tensor.device);
     }
     // SAFETY: the caller's promise.
     let mut layout = unsafe { layout_of(tensor, T::DTYPE) }?;
     let len = layout.trim().len() * size_of::<T>();
-    let start = tensor
-        .data
-        .cast::<u8>()
-        .wrapping_add(tensor.byte_offset as usize)
-        .wrapping_sub(layout.offset * size_of::<T>());
+    let origin = tensor.data.wrapping_byte_add(tensor.byte_offset as usize);
+    let start = origin.cast::<T>().wrapping_sub(layout.offset).cast::<u8>();
     check_aligned::<T>(start.addr(), len)?;
     let start = match NonNull::new(start) {
         _ if len == 0 => NonNull::<u128>::dangling().cast(),
@@ -345,17 +314,13 @@ unsafe fn adopt<T: Element, M: RefUnwindSafe + 'static>(
 
     // It stays empty until nothing can fail.
     let owner = Arc::new(OnceLock::new());
-    let memory = Memory::Host(NonNull::slice_from_raw_parts(start, len));
+    let memory = Foreign::Host(NonNull::slice_from_raw_parts(start, len));
     #[cfg(feature = "cuda")]
     let memory = match device.cuda_stream() {
         // SAFETY: the caller's promises are those of this function, and `owner` keeps the memory.
-        Some(stream) => Memory::Cuda(unsafe {
-            cuda_safe::Buffer::from_raw_parts(
-                stream,
-                start.addr().get() as u64,
-                len,
-                Arc::clone(&owner),
-            )
+        Some(stream) => Foreign::Cuda(unsafe {
+            let address = start.addr().get() as u64;
+            cuda_safe::Buffer::from_raw_parts(stream, address, len, Arc::clone(&owner))
         }?),
         None => memory,
     };
@@ -375,11 +340,11 @@ impl<T: Element> Imported<T> {
     pub fn view(&self) -> TensorView<'_, T> {
         let bytes = match &self.memory {
             // SAFETY: the owner keeps the bytes, and `import`'s caller lets nothing else write them.
-            Memory::Host(bytes) => Bytes::Cpu(unsafe { bytes.as_ref() }, None),
+            Foreign::Host(bytes) => Bytes::Cpu(unsafe { bytes.as_ref() }, None),
             #[cfg(feature = "cuda")]
-            Memory::Cuda(buffer) => Bytes::Cuda(buffer.view()),
+            Foreign::Cuda(buffer) => Bytes::Cuda(buffer.view()),
         };
-        TensorView::new(&self.device, bytes, Cow::Borrowed(&self.layout))
+        TensorView::new(&self.device, bytes, &self.layout)
     }
 
     /// A writable view of it.
@@ -394,15 +359,11 @@ impl<T: Element> Imported<T> {
         self.layout.check_writable()?;
         let bytes = match &mut self.memory {
             // SAFETY: as in `view`; they are writable, and nothing else reads them either.
-            Memory::Host(bytes) => BytesMut::Cpu(unsafe { bytes.as_mut() }),
+            Foreign::Host(bytes) => BytesMut::Cpu(unsafe { bytes.as_mut() }),
             #[cfg(feature = "cuda")]
-            Memory::Cuda(buffer) => BytesMut::Cuda(buffer.view_mut()),
+            Foreign::Cuda(buffer) => BytesMut::Cuda(buffer.view_mut()),
         };
-        Ok(TensorViewMut::new(
-            &self.device,
-            bytes,
-            Cow::Borrowed(&self.layout),
-        ))
+        Ok(TensorViewMut::new(&self.device, bytes, &self.layout))
     }
 }
 

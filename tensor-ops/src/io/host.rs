@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{check_aligned, packed};
+use super::check_aligned;
 use crate::backend::{Bytes, BytesMut};
+use crate::base::Layout;
 use crate::{Device, Element, Result, TensorView, TensorViewMut};
 
 impl<'a, T: Element> TensorView<'a, T> {
@@ -14,12 +15,9 @@ impl<'a, T: Element> TensorView<'a, T> {
     /// If the shape has another number of elements, or complex ones are not aligned to their size.
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &'a [T]) -> Result<Self> {
         check_aligned::<T>(values.as_ptr().addr(), values.len())?;
-        let layout = Cow::Owned(packed::<T>(shape.as_ref(), values.len())?);
-        Ok(Self::new(
-            Device::host(),
-            Bytes::Cpu(bytemuck::cast_slice(values), None),
-            layout,
-        ))
+        let layout = Cow::Owned(Layout::holding(shape.as_ref(), values.len(), T::DTYPE)?);
+        let bytes = Bytes::Cpu(bytemuck::cast_slice(values), None);
+        Ok(Self::new(Device::host(), bytes, layout))
     }
 }
 
@@ -27,10 +25,7 @@ impl<'a, T: Element> TensorViewMut<'a, T> {
     /// The writable form of [`TensorView::from_slice`].
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &'a mut [T]) -> Result<Self> {
         let layout = TensorView::from_slice(shape, values)?.layout.into_owned();
-        Ok(Self::new(
-            Device::host(),
-            BytesMut::Cpu(bytemuck::cast_slice_mut(values)),
-            Cow::Owned(layout),
-        ))
+        let bytes = BytesMut::Cpu(bytemuck::cast_slice_mut(values));
+        Ok(Self::new(Device::host(), bytes, Cow::Owned(layout)))
     }
 }

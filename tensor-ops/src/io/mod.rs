@@ -18,24 +18,13 @@ pub mod safetensors;
 #[cfg(feature = "sprs")]
 mod sprs;
 
-use crate::base::layout::Layout;
-use crate::{Element, Error, Result};
-
-/// The row-major layout of `shape`, for exactly `len` elements of a caller's memory.
-fn packed<T: Element>(shape: &[usize], len: usize) -> Result<Layout> {
-    let layout = Layout::row_major(shape, T::DTYPE)?;
-    crate::tensor::check_count(&layout, len)?;
-    Ok(layout)
-}
+use crate::{Element, Result};
 
 /// Kernels move a complex number whole, so every element must be aligned to its size.
 fn check_aligned<T: Element>(address: usize, len: usize) -> Result<()> {
-    if len == 0 || address.is_multiple_of(size_of::<T>()) {
-        return Ok(());
+    let (dtype, size) = (T::DTYPE, size_of::<T>());
+    if len > 0 && !address.is_multiple_of(size) {
+        bail!(Interop: "{dtype} elements at {address:#x} are not aligned to their {size} bytes");
     }
-    Err(Error::Interop(format!(
-        "{} elements at {address:#x} are not aligned to their {} bytes",
-        T::DTYPE,
-        size_of::<T>()
-    )))
+    Ok(())
 }

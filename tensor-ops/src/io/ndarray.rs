@@ -2,14 +2,12 @@
 
 use ndarray::{ArrayD, ArrayRef, ArrayView, ArrayViewMut, Dimension};
 
-use crate::base::layout::Layout;
+use crate::base::Layout;
 use crate::{Device, Element, Error, Result, Tensor, TensorView, TensorViewMut};
 
 fn has_gaps() -> Error {
-    Error::Interop(
-        "an array with gaps or repeats cannot be borrowed; `Tensor::from_ndarray` copies it"
-            .to_owned(),
-    )
+    err!(Interop: "an array with gaps or repeats cannot be borrowed; `Tensor::from_ndarray` \
+        copies it")
 }
 
 impl<T: Element> Tensor<T> {

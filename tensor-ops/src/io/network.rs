@@ -22,9 +22,9 @@ struct EinCode {
 }
 
 /// Reads the value of one key of an object, and skips the others whatever they hold.
-struct Key<T>(&'static str, PhantomData<T>);
+struct KeyVisitor<T>(&'static str, PhantomData<T>);
 
-impl<'de, T: DeserializeOwned> Visitor<'de> for Key<T> {
+impl<'de, T: DeserializeOwned> Visitor<'de> for KeyVisitor<T> {
     type Value = Option<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -48,10 +48,9 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for Key<T> {
 fn find<T: DeserializeOwned>(text: &str, keys: &[&'static str]) -> Result<Option<T>> {
     let read = |&key| {
         let mut json = serde_json::Deserializer::from_str(text);
-        let value = json.deserialize_map(Key(key, PhantomData));
-        value
-            .and_then(|value| json.end().map(|()| value))
-            .transpose()
+        let value = json.deserialize_map(KeyVisitor(key, PhantomData));
+        let whole = value.and_then(|value| json.end().map(|()| value));
+        whole.transpose()
     };
     keys.iter().find_map(read).transpose().map_err(|error| {
         Error::Network(match error.is_data() {
@@ -62,7 +61,7 @@ fn find<T: DeserializeOwned>(text: &str, keys: &[&'static str]) -> Result<Option
 }
 
 fn require<T: DeserializeOwned>(text: &str, keys: &[&'static str]) -> Result<T> {
-    let missing = || Error::Network(format!("missing field `{}`", keys.join("` or `")));
+    let missing = || err!(Network: "missing field `{}`", keys.join("` or `"));
     find(text, keys)?.ok_or_else(missing)
 }
 
@@ -140,9 +139,8 @@ impl<'de> Visitor<'de> for Sizes {
         while let Some((label, Whole(extent))) = map.next_entry::<Name, _>()? {
             let first = *self.0.entry(label.0.clone()).or_insert(extent);
             if first != extent {
-                return Err(de::Error::custom(format!(
-                    "label {label} has both extent {first} and extent {extent}"
-                )));
+                let problem = format!("label {label} has both extent {first} and extent {extent}");
+                return Err(de::Error::custom(problem));
             }
         }
         Ok(self)
@@ -158,13 +156,8 @@ impl TryFrom<Name> for Whole {
     type Error = String;
 
     fn try_from(text: Name) -> Result<Self, String> {
-        let number = text.0.parse().map(Self);
-        number.map_err(|_| {
-            format!(
-                "expected a whole number from 0 to {}, not {text}",
-                usize::MAX
-            )
-        })
+        let (number, most) = (text.0.parse().map(Self), usize::MAX);
+        number.map_err(|_| format!("expected a whole number from 0 to {most}, not {text}"))
     }
 }
 
@@ -187,30 +180,20 @@ impl TensorNetwork {
     /// ```
     pub fn from_json(text: &str) -> Result<Self> {
         // This bounds the memory that parsing takes, before it takes any.
-        if text
-            .bytes()
-            .filter(|&byte| byte == b',')
-            .nth(LABELS)
-            .is_some()
-        {
-            return Err(Error::Network(format!(
-                "it has more than {LABELS} values, which is the limit"
-            )));
+        if text.bytes().filter(|&byte| byte == b',').count() > LABELS {
+            bail!(LimitExceeded { limit: LABELS }:
+                "invalid network: it has more than {LABELS} values, which is the limit");
         }
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let network = if let Some(inputs) = find(text, &["inputs", "ixs"])? {
             Self::labelled(text, inputs, require(text, &["output", "iy"])?)?
-        } else if let Some(expression) = find::<String>(text, &["format_string", "eq", "equation"])?
-        {
-            Self::new(
-                Einsum::new(&expression)?,
-                numbers(require(text, &["shapes"])?),
-            )?
+        } else if let Some(equation) = find::<String>(text, &["format_string", "eq", "equation"])? {
+            let einsum = Einsum::new(&equation)?;
+            Self::new(einsum, numbers(require(text, &["shapes"])?))?
         } else if let Some(EinCode { ixs, iy }) = find(text, &["einsum"])? {
             Self::labelled(text, ixs, iy)?
         } else {
-            let problem = "missing field `inputs`, `einsum` or `format_string`";
-            return Err(Error::Network(problem.to_owned()));
+            bail!(Network: "missing field `inputs`, `einsum` or `format_string`");
         };
         let order = find(text, &["path"])?.map_or(Order::Auto, |path| Order::Path(numbers(path)));
         Ok(network.with(|einsum| einsum.order(order)))
@@ -223,11 +206,9 @@ impl TensorNetwork {
         let (mut names, mut inputs, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
         for (operand, term) in terms.iter().enumerate() {
             let axes = term.iter().map(|label @ Name(name)| {
-                let extent = sizes.get(name).ok_or_else(|| {
-                    Error::Network(format!(
-                        "label {label} of operand {operand} is not in `sizes`"
-                    ))
-                })?;
+                let Some(extent) = sizes.get(name) else {
+                    bail!(Network: "label {label} of operand {operand} is not in `sizes`");
+                };
                 let number = numbers.entry(name).or_insert_with(|| {
                     names.push(name.clone());
                     names.len() - 1
@@ -239,7 +220,7 @@ impl TensorNetwork {
             shapes.push(shape);
         }
         let output = output.iter().map(|label @ Name(name)| {
-            let missing = || Error::Network(format!("output label {label} is in no operand"));
+            let missing = || err!(Network: "output label {label} is in no operand");
             numbers.get(name).copied().ok_or_else(missing)
         });
         let output: Vec<usize> = output.collect::<Result<_>>()?;

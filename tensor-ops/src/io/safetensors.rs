@@ -18,8 +18,8 @@ use std::fmt;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::base::dtype::{narrow, unravel, with_element};
-use crate::base::host_memory::{check_room, host_zeros};
+use crate::base::dtype::{narrow, unravel};
+use crate::base::{check_room, host_zeros, with_element};
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor};
 
 const TYPES: [(DType, Dtype); 5] = [
@@ -36,7 +36,7 @@ const _: () = assert!(
 );
 
 fn unusable(problem: impl fmt::Display) -> Error {
-    Error::Interop(format!("safetensors: {problem}"))
+    err!(Interop: "safetensors: {problem}")
 }
 
 /// The bytes of a file, whose header has been checked against them.
@@ -62,12 +62,12 @@ impl<'a> Reader<'a> {
     /// If there is none of this name, or it holds integers, booleans or floats of under 16 bits.
     pub fn dtype(&self, name: &str) -> Result<DType> {
         let stored = self.0.tensor(name).map_err(unusable)?.dtype();
-        let known = TYPES.iter().find(|(_, theirs)| *theirs == stored);
-        known.map(|(ours, _)| *ours).ok_or_else(|| {
-            unusable(format!(
-                "{name:?} holds {stored:?}, which is no element type"
-            ))
-        })
+        match TYPES.iter().find(|(_, theirs)| *theirs == stored) {
+            Some(&(ours, _)) => Ok(ours),
+            None => {
+                bail!(Interop: "safetensors: {name:?} holds {stored:?}, which is no element type")
+            }
+        }
     }
 
     /// Converts a tensor to `T`, rounding it if that is narrower, and copies it to a device.
@@ -79,10 +79,8 @@ impl<'a> Reader<'a> {
     pub fn tensor<T: Element>(&self, name: &str, device: &Device) -> Result<Tensor<T>> {
         let (dtype, stored) = (self.dtype(name)?, self.0.tensor(name).map_err(unusable)?);
         if dtype.is_complex() && !T::DTYPE.is_complex() {
-            return Err(unusable(format!(
-                "{name:?} is complex, and cannot be converted to {}",
-                T::DTYPE
-            )));
+            bail!(Interop: "safetensors: {name:?} is complex, and cannot be converted to {}",
+                T::DTYPE);
         }
         let mut values: Vec<T> = host_zeros(stored.data().len() / dtype.size())?;
         if dtype == T::DTYPE {
@@ -139,9 +137,8 @@ impl Writer {
             Ok((name, TensorView::new(*dtype, shape.clone(), bytes)?))
         });
         let views = views.collect::<Result<Vec<_>, _>>();
-        views
-            .and_then(|views| safetensors::serialize(views, None))
-            .map_err(unusable)
+        let bytes = views.and_then(|views| safetensors::serialize(views, None));
+        bytes.map_err(unusable)
     }
 }
 

@@ -3,7 +3,7 @@
 #[cfg(feature = "linalg")]
 pub(crate) mod decomposition;
 pub(crate) mod formula;
-pub(crate) mod hazards;
+mod hazards;
 mod normalize;
 pub(crate) mod pattern;
 pub(crate) mod problem;
@@ -12,7 +12,11 @@ pub(crate) mod sparse;
 mod workload;
 
 pub(crate) use formula::{Formula, Node};
+pub(crate) use hazards::{Hazards, topological_order};
+pub(crate) use pattern::Pattern;
+pub(crate) use problem::{Contraction, MapReduce, Output, PerMode, Problem, SCALARS, Strided};
 pub(crate) use program::{Access, Buffer, Coefficient, Phase, Program, Step};
+pub(crate) use sparse::{Sparse, SparseOp, Triangular, Values};
 pub(crate) use workload::{Distribution, HostWork, Workload};
 
 /// The alignment in bytes of every allocation.

@@ -4,7 +4,7 @@
 //! the order of the inputs' strides. In each mode the first operand that moves, outputs before
 //! inputs, moves forwards.
 
-use super::problem::{Node, Operand, PerMode, Problem};
+use super::{PerMode, Problem, Strided};
 
 impl Problem {
     /// Drops unit modes, then flips, sorts and merges the rest. No operand's bytes change.
@@ -12,49 +12,13 @@ impl Problem {
     /// No extent may be zero, and every mode longer than 1 must move some operand.
     pub(crate) fn normalized(mut self) -> Self {
         match &mut self {
-            Self::Contraction(problem) => {
-                normalize(
-                    &mut problem.extents,
-                    vec![&mut problem.out, &mut problem.a, &mut problem.b],
-                );
-            }
-            Self::MapReduce(problem) => {
-                let outputs = problem.outputs.iter_mut().map(|output| &mut output.operand);
-                normalize(
-                    &mut problem.extents,
-                    outputs.chain(&mut problem.inputs).collect(),
-                );
+            Self::Contraction(p) => normalize(&mut p.extents, vec![&mut p.out, &mut p.a, &mut p.b]),
+            Self::MapReduce(p) => {
+                let outputs = p.outputs.iter_mut().map(|output| &mut output.operand);
+                normalize(&mut p.extents, outputs.chain(&mut p.inputs).collect());
             }
         }
         self
-    }
-
-    /// Real floating-point operations, with a multiply-add as 2, or 8 when it is complex. Any
-    /// function of an expression counts as a product.
-    pub(crate) fn flops(&self) -> f64 {
-        let (extents, dtype, products, sums) = match self {
-            Self::Contraction(problem) => (&problem.extents, problem.out.dtype, 1, 1),
-            Self::MapReduce(problem) => {
-                let products = problem.nodes.iter().filter(|(node, _)| {
-                    matches!(node, Node::Unary(..) | Node::Binary(..) | Node::Scale(..))
-                });
-                let sums = problem.outputs.iter().filter(|output| output.reduces());
-                (
-                    &problem.extents,
-                    problem.compute,
-                    products.count(),
-                    sums.count(),
-                )
-            }
-        };
-        let each = if dtype.is_complex() {
-            6 * products + 2 * sums
-        } else {
-            products + sums
-        };
-        extents
-            .iter()
-            .fold(each as f64, |flops, &extent| flops * extent as f64)
     }
 }
 
@@ -72,31 +36,17 @@ impl Mode {
     }
 }
 
-fn normalize(extents: &mut PerMode<usize>, operands: Vec<&mut Operand>) {
+fn normalize(extents: &mut PerMode<usize>, operands: Vec<&mut Strided>) {
     let mut modes = Vec::new();
-    for (index, &extent) in extents
-        .iter()
-        .enumerate()
-        .filter(|(_, extent)| **extent != 1)
-    {
+    for (index, &extent) in extents.iter().enumerate().filter(|mode| *mode.1 != 1) {
         let strides = operands.iter().map(|operand| operand.strides[index]);
-        let direction = strides
-            .clone()
-            .find(|&stride| stride != 0)
-            .map_or(0, isize::signum);
+        let direction = strides.clone().find(|&s| s != 0).map_or(0, isize::signum);
         debug_assert!(extent > 1 && direction != 0);
-        modes.push(Mode {
-            extent,
-            strides: strides.map(|stride| stride * direction).collect(),
-        });
+        let strides = strides.map(|stride| stride * direction).collect();
+        modes.push(Mode { extent, strides });
     }
-    modes.sort_by_cached_key(|mode| {
-        let key = mode
-            .strides
-            .iter()
-            .map(|&stride| (stride == 0, stride.unsigned_abs(), stride));
-        (key.collect::<Vec<_>>(), mode.extent)
-    });
+    let key = |&stride: &isize| (stride == 0, stride.unsigned_abs(), stride);
+    modes.sort_by_cached_key(|mode| (Vec::from_iter(mode.strides.iter().map(key)), mode.extent));
 
     let mut merged: Vec<Mode> = Vec::new();
     for mode in modes {
@@ -119,26 +69,21 @@ mod tests {
 
     fn normal(extents: &[usize], strides: [&[isize]; 2]) -> (Vec<usize>, [Vec<isize>; 2]) {
         let mut extents = extents.into();
-        let mut operands = strides.map(|strides| Operand {
+        let mut operands = strides.map(|strides| Strided {
             dtype: DType::F32,
             strides: strides.into(),
             conjugate: false,
             alignment: 4,
         });
         normalize(&mut extents, operands.iter_mut().collect());
-        (
-            extents.to_vec(),
-            operands.map(|operand| operand.strides.to_vec()),
-        )
+        (extents.to_vec(), operands.map(|own| own.strides.to_vec()))
     }
 
     #[test]
     fn a_copy_between_reversed_views_is_one_forward_mode() {
         let strides: &[isize] = &[-4, 99, 1];
-        assert_eq!(
-            normal(&[3, 1, 4], [strides, strides]),
-            (vec![12], [vec![1], vec![1]])
-        );
+        let found = normal(&[3, 1, 4], [strides, strides]);
+        assert_eq!(found, (vec![12], [vec![1], vec![1]]));
     }
 
     #[test]

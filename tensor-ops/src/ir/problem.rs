@@ -15,8 +15,9 @@
 
 use smallvec::SmallVec;
 
-pub(crate) use super::Node;
 use crate::{BinaryOp, DType, Precision, Reduction};
+
+pub(crate) use super::Node;
 
 /// One value for each mode.
 pub(crate) type PerMode<T> = SmallVec<[T; 8]>;
@@ -30,23 +31,18 @@ pub(crate) enum Problem {
 
 impl Problem {
     /// The extents, and the operands: inputs, then outputs.
-    pub(crate) fn modes(&self) -> (&[usize], Vec<&Operand>) {
+    pub(crate) fn modes(&self) -> (&[usize], Vec<&Strided>) {
         match self {
-            Self::Contraction(problem) => {
-                (&problem.extents, vec![&problem.a, &problem.b, &problem.out])
-            }
-            Self::MapReduce(problem) => {
-                let outputs = problem.outputs.iter().map(|output| &output.operand);
-                (
-                    &problem.extents,
-                    problem.inputs.iter().chain(outputs).collect(),
-                )
+            Self::Contraction(p) => (&p.extents, vec![&p.a, &p.b, &p.out]),
+            Self::MapReduce(p) => {
+                let outputs = p.outputs.iter().map(|output| &output.operand);
+                (&p.extents, p.inputs.iter().chain(outputs).collect())
             }
         }
     }
 
     /// Inputs, then outputs.
-    pub(crate) fn operands_mut(&mut self) -> Vec<&mut Operand> {
+    pub(crate) fn operands_mut(&mut self) -> Vec<&mut Strided> {
         match self {
             Self::Contraction(problem) => vec![&mut problem.a, &mut problem.b, &mut problem.out],
             Self::MapReduce(problem) => {
@@ -59,19 +55,27 @@ impl Problem {
     /// The bytes of every operand's elements, each counted once.
     pub(crate) fn bytes(&self) -> f64 {
         let (extents, operands) = self.modes();
-        let bytes = |operand: &Operand| {
-            let moving = extents
-                .iter()
-                .zip(&operand.strides)
-                .filter(|(_, stride)| **stride != 0);
-            moving.fold(operand.dtype.size() as f64, |bytes, (&extent, _)| {
-                bytes * extent as f64
-            })
-        };
-        operands.into_iter().map(bytes).sum()
+        operands.iter().map(|operand| operand.bytes(extents)).sum()
     }
 
-    #[cfg(feature = "cuda")]
+    /// Real floating-point operations, with a multiply-add as 2, or 8 when it is complex. Any
+    /// function of an expression counts as a product.
+    pub(crate) fn flops(&self) -> f64 {
+        let (extents, dtype, products, sums) = match self {
+            Self::Contraction(p) => (&p.extents, p.out.dtype, 1, 1),
+            Self::MapReduce(p) => {
+                let products = p.nodes.iter().filter(|(node, _)| {
+                    matches!(node, Node::Unary(..) | Node::Binary(..) | Node::Scale(..))
+                });
+                let sums = p.outputs.iter().filter(|output| output.reduces());
+                (&p.extents, p.compute, products.count(), sums.count())
+            }
+        };
+        let [product, sum] = if dtype.is_complex() { [6, 2] } else { [1, 1] };
+        let points: f64 = extents.iter().map(|&extent| extent as f64).product();
+        points * (product * products + sum * sums) as f64
+    }
+
     pub(crate) fn input_count(&self) -> usize {
         match self {
             Self::Contraction(_) => 2,
@@ -82,7 +86,7 @@ impl Problem {
 
 /// How one tensor is laid over the modes of a problem.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Operand {
+pub(crate) struct Strided {
     pub(crate) dtype: DType,
     /// Counted in elements; negative in a reversed view.
     pub(crate) strides: PerMode<isize>,
@@ -93,25 +97,37 @@ pub(crate) struct Operand {
     pub(crate) alignment: u32,
 }
 
-impl Operand {
+impl Strided {
+    /// The distance from the first element to the last along each mode.
+    fn distances(&self, extents: &[usize]) -> impl Iterator<Item = isize> {
+        let modes = self.strides.iter().zip(extents);
+        modes.map(|(stride, &extent)| stride * (extent - 1) as isize)
+    }
+
     /// Elements from the lowest one to the one whose indices are all zero.
     pub(crate) fn origin(&self, extents: &[usize]) -> usize {
-        let backwards = self
-            .strides
-            .iter()
-            .zip(extents)
-            .filter(|(stride, _)| **stride < 0);
-        backwards
-            .map(|(stride, extent)| stride.unsigned_abs() * (extent - 1))
-            .sum()
+        let backwards = self.distances(extents).filter(|&distance| distance < 0);
+        backwards.map(isize::unsigned_abs).sum()
     }
 
     /// Elements from the lowest one to the highest, both included.
     pub(crate) fn span(&self, extents: &[usize]) -> usize {
-        let steps = self.strides.iter().zip(extents);
-        1 + steps
-            .map(|(stride, extent)| stride.unsigned_abs() * (extent - 1))
-            .sum::<usize>()
+        let distances = self.distances(extents).map(isize::unsigned_abs);
+        1 + distances.sum::<usize>()
+    }
+
+    /// The bytes of its elements, each counted once.
+    pub(crate) fn bytes(&self, extents: &[usize]) -> f64 {
+        let moving = (0..extents.len()).filter(|&mode| self.strides[mode] != 0);
+        moving.map(|mode| extents[mode] as f64).product::<f64>() * self.dtype.size() as f64
+    }
+
+    /// The modes that move it, from the fastest to the slowest.
+    pub(crate) fn fastest_first(&self) -> PerMode<usize> {
+        let moving = (0..self.strides.len()).filter(|&mode| self.strides[mode] != 0);
+        let mut modes: PerMode<usize> = moving.collect();
+        modes.sort_by_key(|&mode| self.strides[mode].unsigned_abs());
+        modes
     }
 }
 
@@ -121,9 +137,9 @@ impl Operand {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Contraction {
     pub(crate) extents: PerMode<usize>,
-    pub(crate) a: Operand,
-    pub(crate) b: Operand,
-    pub(crate) out: Operand,
+    pub(crate) a: Strided,
+    pub(crate) b: Strided,
+    pub(crate) out: Strided,
     pub(crate) precision: Precision,
     /// False when beta is zero, in which case the output is never read.
     pub(crate) accumulate: bool,
@@ -133,7 +149,7 @@ pub(crate) struct Contraction {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MapReduce {
     pub(crate) extents: PerMode<usize>,
-    pub(crate) inputs: Vec<Operand>,
+    pub(crate) inputs: Vec<Strided>,
     /// Those of a [`Formula`](super::Formula), with host scalars below [`SCALARS`].
     pub(crate) nodes: Vec<(Node, DType)>,
     /// All outputs that reduce do so over the same modes.
@@ -147,31 +163,25 @@ impl MapReduce {
     /// `alpha`, and `beta` times the old `to` is added.
     pub(crate) fn copy(
         extents: PerMode<usize>,
-        from: Operand,
-        to: Operand,
+        from: Strided,
+        to: Strided,
         [alpha, beta]: [Option<usize>; 2],
     ) -> Problem {
         let compute = from.dtype.widest(to.dtype);
-        let scaling = alpha.map(|alpha| [Node::Scalar(alpha), Node::Scale(1, 0)]);
-        let nodes = [Node::Input(0)]
-            .into_iter()
-            .chain(scaling.into_iter().flatten());
-        Problem::MapReduce(Self::summing(
-            extents,
-            vec![from],
-            nodes,
-            (to, beta),
-            compute,
-        ))
-        .normalized()
+        let mut nodes = vec![Node::Input(0)];
+        if let Some(alpha) = alpha {
+            nodes.extend([Node::Scalar(alpha), Node::Scale(1, 0)]);
+        }
+        let problem = Self::summing(extents, vec![from], nodes, (to, beta), compute);
+        Problem::MapReduce(problem).normalized()
     }
 
     /// A problem whose nodes all have the type `compute`, and whose one output sums the last.
     pub(crate) fn summing(
         extents: PerMode<usize>,
-        inputs: Vec<Operand>,
+        inputs: Vec<Strided>,
         nodes: impl IntoIterator<Item = Node>,
-        (operand, beta): (Operand, Option<usize>),
+        (operand, beta): (Strided, Option<usize>),
         compute: DType,
     ) -> Self {
         let nodes: Vec<_> = nodes.into_iter().map(|node| (node, compute)).collect();
@@ -207,21 +217,14 @@ impl MapReduce {
 impl Contraction {
     /// The same as a formula, with each product scaled by alpha if `scaled`.
     pub(crate) fn as_formula(&self, scaled: bool) -> MapReduce {
-        let product = [
-            Node::Input(0),
-            Node::Input(1),
-            Node::Binary(BinaryOp::Multiply, 0, 1),
-        ];
-        let scaling = [Node::Scalar(0), Node::Scale(3, 2)]
-            .into_iter()
-            .filter(|_| scaled);
-        MapReduce::summing(
-            self.extents.clone(),
-            vec![self.a.clone(), self.b.clone()],
-            product.into_iter().chain(scaling),
-            (self.out.clone(), self.accumulate.then_some(1)),
-            self.out.dtype.compute(),
-        )
+        let mut nodes = vec![Node::Input(0), Node::Input(1)];
+        nodes.push(Node::Binary(BinaryOp::Multiply, 0, 1));
+        if scaled {
+            nodes.extend([Node::Scalar(0), Node::Scale(3, 2)]);
+        }
+        let (extents, inputs) = (self.extents.clone(), vec![self.a.clone(), self.b.clone()]);
+        let target = (self.out.clone(), self.accumulate.then_some(1));
+        MapReduce::summing(extents, inputs, nodes, target, self.out.dtype.compute())
     }
 }
 
@@ -233,7 +236,7 @@ pub(crate) const SCALARS: usize = 8;
 /// Beta is applied as by [`Node::Scale`]. A real operand takes the real part of a complex value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Output {
-    pub(crate) operand: Operand,
+    pub(crate) operand: Strided,
     /// The index of a node.
     pub(crate) value: usize,
     /// The index of a host scalar. Without one, only [`Node::Previous`] reads the output.

@@ -163,10 +163,10 @@ impl Coefficient {
     fn times(self, more: f64) -> Self {
         match self {
             Self::Constant(value) => Self::Constant(value.times(more)),
-            Self::Parameter { index, factor } => Self::Parameter {
-                index,
-                factor: factor * more,
-            },
+            Self::Parameter { index, mut factor } => {
+                factor *= more;
+                Self::Parameter { index, factor }
+            }
         }
     }
 

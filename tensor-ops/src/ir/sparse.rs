@@ -9,7 +9,7 @@ use crate::DType;
 /// One unit of sparse work. All operands have one element type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sparse {
-    pub(crate) operation: Operation,
+    pub(crate) operation: SparseOp,
     pub(crate) pattern: Pattern,
     pub(crate) dtype: DType,
     /// Whether every operand starts at a multiple of 16 bytes.
@@ -19,7 +19,7 @@ pub(crate) struct Sparse {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Operation {
+pub(crate) enum SparseOp {
     /// `out = alpha · A · B + beta · out`, with `[alpha, beta]` as the scalars. The inputs are `B`,
     /// which has `width` columns, and then the values of `A`.
     Product {
@@ -33,6 +33,16 @@ pub(crate) enum Operation {
     /// The values of the product of two sparse matrices, whose values are the inputs. The problem's
     /// pattern is [that of the product](Pattern::product).
     Multiply { factors: [Pattern; 2] },
+}
+
+impl SparseOp {
+    pub(crate) fn product(width: usize, values: Values, accumulate: bool) -> Self {
+        Self::Product {
+            width,
+            values,
+            accumulate,
+        }
+    }
 }
 
 /// Where the values of a sparse factor come from.
@@ -51,25 +61,23 @@ impl Sparse {
     pub(crate) fn lengths(&self) -> (Vec<usize>, usize) {
         let ([rows, columns], entries) = (self.pattern.shape(), self.pattern.len());
         match &self.operation {
-            Operation::Product { width, values, .. } => {
+            SparseOp::Product { width, values, .. } => {
                 let values = (*values != Values::Ones).then_some(entries);
                 let inputs = [columns * width].into_iter().chain(values);
                 (inputs.collect(), rows * width)
             }
-            Operation::Sample { depth } => (vec![rows * depth, columns * depth], entries),
-            Operation::Multiply { factors } => {
-                (factors.iter().map(Pattern::len).collect(), entries)
-            }
+            SparseOp::Sample { depth } => (vec![rows * depth, columns * depth], entries),
+            SparseOp::Multiply { factors } => (factors.iter().map(Pattern::len).collect(), entries),
         }
     }
 
     /// Real floating-point operations, with a multiply-add as 2, or 8 when it is complex.
     pub(crate) fn flops(&self) -> f64 {
         let products = match &self.operation {
-            Operation::Product { width: each, .. } | Operation::Sample { depth: each } => {
+            SparseOp::Product { width: each, .. } | SparseOp::Sample { depth: each } => {
                 self.pattern.len() as f64 * *each as f64
             }
-            Operation::Multiply { factors: [a, b] } => a.products(b),
+            SparseOp::Multiply { factors: [a, b] } => a.products(b),
         };
         products * if self.dtype.is_complex() { 8.0 } else { 2.0 }
     }

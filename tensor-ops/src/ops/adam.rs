@@ -4,7 +4,7 @@ use super::fused::Pass;
 use super::map::real_only;
 use super::{Arguments, Rules, View};
 use crate::ir::Program;
-use crate::{BinaryOp, DType, Error, Result, UnaryOp};
+use crate::{BinaryOp, DType, Result, UnaryOp};
 
 /// Updates its outputs in place: a parameter, its two moments, and the count of steps.
 ///
@@ -14,44 +14,27 @@ use crate::{BinaryOp, DType, Error, Result, UnaryOp};
 pub(crate) struct AdamUpdate;
 
 impl Rules for AdamUpdate {
-    fn infer(
-        &mut self,
-        Arguments {
-            inputs, outputs, ..
-        }: &Arguments,
-    ) -> Result<Vec<View>> {
+    fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
+        let (inputs, outputs) = (&arguments.inputs, &arguments.outputs);
         let all = [&outputs[..], inputs].concat();
         let fits = |(index, view): (usize, &View)| match index {
             3 | 5 => view.shape().is_empty(),
             _ => view.shape() == all[0].shape(),
         };
-        let overlaps = |at: usize| {
-            all[at + 1..]
-                .iter()
-                .any(|other| other.may_overlap(&all[at]))
-        };
+        let overlaps = |at: usize| all[at + 1..].iter().any(|view| view.may_overlap(&all[at]));
         if all.iter().any(|view| view.dtype.is_complex()) {
-            Err(real_only("it"))
+            return Err(real_only("it"));
         } else if !all.iter().enumerate().all(fits) {
-            Err(Error::Shape(format!(
-                "the gradient and the moments need the shape {:?}, and the steps and the schedule the shape []",
-                all[0].shape()
-            )))
+            bail!(Shape: "the gradient and the moments need the shape {:?}, and the steps and the \
+                schedule the shape []", all[0].shape());
         } else if (0..outputs.len()).any(overlaps) {
-            Err(Error::Unsupported(
-                "the gradient, the parameter and its state overlap".to_owned(),
-            ))
-        } else {
-            Ok(outputs.clone())
+            bail!(Unsupported: "the gradient, the parameter and its state overlap");
         }
+        Ok(outputs.clone())
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
-        let Arguments {
-            inputs,
-            outputs,
-            scalars,
-        } = arguments;
+        let (inputs, outputs, scalars) = arguments.parts();
         let compute = outputs[0].dtype.widest(outputs[1].dtype);
         let mut factor = || View::temporary(program, &[], compute);
         let (rate, root, kept) = (factor()?, factor()?, factor()?);
@@ -59,9 +42,8 @@ impl Rules for AdamUpdate {
             let scalar = |index: usize| pass.scalar(scalars[index], DType::F64);
             let (one, plain) = (pass.constant(1.0, DType::F64), scalar(0));
             let count = pass.read(&outputs[3]) + one;
-            let scheduled = inputs
-                .get(1)
-                .map_or(plain, |factor| plain * pass.read(factor));
+            let schedule = inputs.get(1);
+            let scheduled = schedule.map_or(plain, |factor| plain * pass.read(factor));
             let correction = |beta| one - scalar(beta).with(BinaryOp::Power, count);
             pass.store(&outputs[3], count);
             pass.store(&rate, scheduled / correction(3));
@@ -75,10 +57,8 @@ impl Rules for AdamUpdate {
             let first = scalar(3) * read(&outputs[1]) + scalar(5) * gradient;
             let second = scalar(4) * read(&outputs[2]) + scalar(6) * (gradient * gradient);
             let direction = first / (second.map(UnaryOp::Sqrt) / read(&root) + scalar(2));
-            pass.store(
-                &outputs[0],
-                read(&kept) * read(&outputs[0]) - read(&rate) * direction,
-            );
+            let parameter = read(&kept) * read(&outputs[0]) - read(&rate) * direction;
+            pass.store(&outputs[0], parameter);
             pass.store(&outputs[1], first);
             pass.store(&outputs[2], second);
         })

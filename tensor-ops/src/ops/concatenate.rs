@@ -1,11 +1,9 @@
 //! Joins tensors along an axis.
 
-use std::ops::Bound::{Excluded, Included};
-
 use super::fused::copy;
 use super::{Arguments, Rules, View};
+use crate::Result;
 use crate::ir::Program;
-use crate::{Error, Result};
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Concatenate {
@@ -18,9 +16,7 @@ impl Rules for Concatenate {
         let (axis, parts) = (self.axis, &arguments.inputs);
         let refuse = || {
             let shapes: Vec<_> = parts.iter().map(View::shape).collect();
-            Error::Shape(format!(
-                "joining needs shapes that differ only in axis {axis}, not {shapes:?}"
-            ))
+            err!(Shape: "joining needs shapes that differ only in axis {axis}, not {shapes:?}")
         };
         let mut joined = parts.first().ok_or_else(refuse)?.shape().to_vec();
         *joined.get_mut(axis).ok_or_else(refuse)? = 0;
@@ -35,13 +31,10 @@ impl Rules for Concatenate {
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
-        let mut start = 0;
+        let (axis, mut start) = (self.axis, 0);
         for part in &arguments.inputs {
-            let (mut place, end) = (
-                arguments.outputs[0].clone(),
-                start + part.shape()[self.axis],
-            );
-            (place.layout).slice(self.axis, (Included(&start), Excluded(&end)), 1)?;
+            let (mut place, end) = (arguments.outputs[0].clone(), start + part.shape()[axis]);
+            place.layout.slice(axis, start..end, 1)?;
             copy(program, part, &place)?;
             start = end;
         }

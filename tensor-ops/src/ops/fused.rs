@@ -9,8 +9,7 @@ use smallvec::SmallVec;
 use super::map::broadcast;
 use super::{Arguments, Call, Op, Rules, View};
 use crate::base::Scalar;
-use crate::ir::problem::{MapReduce, Output, Problem};
-use crate::ir::{Coefficient, Formula, Node, Program, Step, Workload};
+use crate::ir::{Coefficient, Formula, MapReduce, Node, Output, Problem, Program, Step, Workload};
 use crate::{BinaryOp, DType, Reduction, Result, UnaryOp};
 
 /// A formula that fits one kernel. All its views broadcast together, and an output reduces over the
@@ -41,9 +40,8 @@ impl Rules for Fused {
         }
         let operand = |view: &View| {
             let mut view = view.clone();
-            view.layout
-                .broadcast(&shape, view.dtype)
-                .map(|()| view.operand())
+            view.layout.broadcast(&shape, view.dtype)?;
+            Ok(view.operand())
         };
 
         let (mut formula, mut inputs) = (Formula::default(), SmallVec::<[&View; 4]>::new());
@@ -63,10 +61,7 @@ impl Rules for Fused {
                     continue;
                 }
                 Node::Cast(x) => (Node::Cast(places[x].0), dtype),
-                _ => (
-                    node.renumbered(|argument| places[argument].0),
-                    dtype.compute(),
-                ),
+                _ => (node.renumbered(|x| places[x].0), dtype.compute()),
             };
             places.push((intern(&mut formula.nodes, (node, dtype)), exact));
         }
@@ -80,12 +75,10 @@ impl Rules for Fused {
                 reduction,
             });
         }
+        let operands = inputs.iter().map(|view| operand(view));
         let mut problem = MapReduce {
             extents: shape[..].into(),
-            inputs: inputs
-                .iter()
-                .map(|view| operand(view))
-                .collect::<Result<_>>()?,
+            inputs: operands.collect::<Result<_>>()?,
             compute: formula.dtype(outputs[0].value).compute(),
             nodes: formula.nodes.into_vec(),
             outputs,
@@ -111,49 +104,35 @@ impl Fused {
 
 /// The position of `item`, which is added if it is new.
 fn intern<A: smallvec::Array<Item: PartialEq>>(items: &mut SmallVec<A>, item: A::Item) -> usize {
-    items
-        .iter()
-        .position(|own| *own == item)
-        .unwrap_or_else(|| {
-            items.push(item);
-            items.len() - 1
-        })
+    let known = items.iter().position(|own| *own == item);
+    known.unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
 }
 
 /// Removes the modes along which no operand moves: reducing over them only repeats each value.
 fn remove_constant_modes(problem: &mut MapReduce) {
-    let MapReduce {
-        extents,
-        inputs,
-        nodes,
-        outputs,
-        compute,
-    } = problem;
-    let mut repeats = 1.0;
-    for (mode, extent) in extents.iter_mut().enumerate() {
-        let mut operands = inputs
-            .iter()
-            .chain(outputs.iter().map(|output| &output.operand));
+    let (mut repeats, nodes) = (1.0, &mut problem.nodes);
+    for (mode, extent) in problem.extents.iter_mut().enumerate() {
+        let outputs = problem.outputs.iter().map(|output| &output.operand);
+        let mut operands = outputs.chain(&problem.inputs);
         if operands.all(|operand| operand.strides[mode] == 0) {
             repeats *= std::mem::replace(extent, 1) as f64;
         }
     }
     // An f32 cannot hold every count.
-    let double = compute.widest(DType::F64);
-    for output in outputs.iter_mut().filter(|_| repeats > 1.0) {
+    let double = problem.compute.widest(DType::F64);
+    for output in problem.outputs.iter_mut().filter(|_| repeats > 1.0) {
         let (value, count) = (nodes.len(), nodes.len() + 1);
         let repeated = match output.reduction {
             Reduction::Sum => Node::Scale(count, value),
             Reduction::Product => Node::Binary(BinaryOp::Power, value, count),
             Reduction::Max | Reduction::Min => continue,
         };
-        let added = [
-            Node::Cast(output.value),
-            Node::Constant(repeats.to_bits()),
-            repeated,
-        ];
-        nodes.extend(added.map(|node| (node, double)));
-        nodes.push((Node::Cast(count + 1), *compute));
+        nodes.push((Node::Cast(output.value), double));
+        nodes.push((Node::Constant(repeats.to_bits()), double));
+        nodes.extend([(repeated, double), (Node::Cast(count + 1), problem.compute)]);
         output.value = count + 2;
     }
 }
@@ -181,14 +160,10 @@ pub(crate) struct Symbol<'p>(&'p Pass, usize);
 
 impl Pass {
     pub(crate) fn finish(self, description: &'static str) -> Call {
-        let (fused, arguments) = self.0.into_inner();
-        Call {
-            op: Op::Fused(Fused {
-                description,
-                ..fused
-            }),
-            arguments,
-        }
+        let (mut fused, arguments) = self.0.into_inner();
+        fused.description = description;
+        let op = Op::Fused(fused);
+        Call { op, arguments }
     }
 
     /// Adds the step that `write` describes.
@@ -279,8 +254,7 @@ impl Symbol<'_> {
 
     /// The same number in a type that holds it, with no rounding to 16 bits on the way.
     pub(super) fn widen(self, dtype: DType) -> Self {
-        self.0
-            .build(|formula| formula.push(Node::Cast(self.1), dtype))
+        self.0.build(|own| own.push(Node::Cast(self.1), dtype))
     }
 
     pub(crate) fn map(self, op: UnaryOp) -> Self {
@@ -292,8 +266,7 @@ impl Symbol<'_> {
     }
 
     pub(crate) fn select(self, then: Self, otherwise: Self) -> Self {
-        self.0
-            .build(|formula| formula.select(self.1, then.1, otherwise.1))
+        self.0.build(|own| own.select(self.1, then.1, otherwise.1))
     }
 
     pub(crate) fn squared(self) -> Self {

@@ -4,10 +4,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fused::{Pass, copy};
 use super::split::split;
-pub(crate) use super::split::{MOST_INPUTS, MOST_NODES};
 use super::{Arguments, Op, Rules, View};
 use crate::ir::{Formula, Node, Program};
 use crate::{BinaryOp, DType, Error, Result};
+
+pub(crate) use super::split::{MOST_INPUTS, MOST_NODES};
 
 /// The last value of a formula at each point of the inputs, which broadcast as in NumPy. If there is
 /// an output, they broadcast to its shape.
@@ -24,10 +25,8 @@ impl Rules for Map {
             return View::result(&broadcast(arguments.inputs.iter().map(View::shape))?, dtype);
         };
         for input in &arguments.inputs {
-            input
-                .layout
-                .clone()
-                .broadcast(target.shape(), input.dtype)?;
+            let mut layout = input.layout.clone();
+            layout.broadcast(target.shape(), input.dtype)?;
         }
         View::result(target.shape(), dtype)
     }
@@ -94,9 +93,7 @@ pub(super) fn broadcast<'a>(
                 *joint = extent;
             } else if extent != 1 && extent != *joint {
                 let shapes: Vec<_> = shapes.collect();
-                return Err(Error::Shape(format!(
-                    "cannot broadcast shapes {shapes:?} together"
-                )));
+                bail!(Shape: "cannot broadcast shapes {shapes:?} together");
             }
         }
     }
@@ -107,15 +104,10 @@ pub(super) fn broadcast<'a>(
 pub(super) fn copied_alike(program: &mut Program, view: &View) -> Result<View> {
     let (bytes, size) = (view.bytes(), view.dtype.size());
     let to = View::temporary(program, &[bytes.len() / size], view.dtype)?;
-    let mut from = View {
-        buffer: view.buffer,
-        alignment: view.alignment,
-        ..to.clone()
-    };
+    let (mut from, mut moved) = (to.clone(), view.trimmed());
+    (from.buffer, from.alignment) = (view.buffer, view.alignment);
     from.layout.offset = bytes.start / size;
     copy(program, &from, &to)?;
-    Ok(View {
-        buffer: to.buffer,
-        ..view.trimmed()
-    })
+    moved.buffer = to.buffer;
+    Ok(moved)
 }

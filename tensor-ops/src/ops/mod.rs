@@ -32,6 +32,20 @@ pub(crate) struct Arguments {
     pub(crate) scalars: Vec<Coefficient>,
 }
 
+impl Arguments {
+    pub(crate) fn new(inputs: Vec<View>, outputs: Vec<View>, scalars: Vec<Coefficient>) -> Self {
+        Self {
+            inputs,
+            outputs,
+            scalars,
+        }
+    }
+
+    pub(crate) fn parts(&self) -> (&[View], &[View], &[Coefficient]) {
+        (&self.inputs, &self.outputs, &self.scalars)
+    }
+}
+
 /// What defines a family of operations.
 trait Rules {
     /// Finds every error in the arguments, and gives the results as packed outputs.
@@ -107,11 +121,9 @@ pub(crate) struct Call {
 impl Call {
     /// Checks the call, and gives its results. Any outputs that it has must have their shapes.
     pub(crate) fn infer(&mut self) -> Result<Vec<View>> {
-        if !matches!(self.op, Op::Contract(_)) {
-            self.arguments
-                .inputs
-                .iter()
-                .try_for_each(View::check_dense)?;
+        let is_sparse = |view: &View| view.pattern.is_some();
+        if !matches!(self.op, Op::Contract(_)) && self.arguments.inputs.iter().any(is_sparse) {
+            return Err(Error::needs_dense());
         }
         let results = self.op.infer(&self.arguments)?;
         for (result, output) in results.iter().zip(&self.arguments.outputs) {
@@ -157,10 +169,9 @@ impl Call {
 }
 
 fn check_output(result: &[usize], output: &[usize]) -> Result<()> {
-    match result == output {
-        true => Ok(()),
-        false => Err(Error::Shape(format!(
-            "the result has shape {result:?}, but the output has shape {output:?}"
-        ))),
+    if result != output {
+        bail!(ShapeMismatch { expected: result, found: output }:
+            "the result has shape {result:?}, but the output has shape {output:?}");
     }
+    Ok(())
 }

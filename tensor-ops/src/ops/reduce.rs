@@ -86,28 +86,24 @@ impl Rules for Reduce {
             && a.shape() != b.shape()
         {
             let (a, b) = (a.shape(), b.shape());
-            return Err(Error::Shape(format!(
-                "a dot product needs equal shapes, not {a:?} and {b:?}"
-            )));
+            bail!(ShapeMismatch { expected: a, found: b }:
+                "a dot product needs equal shapes, not {a:?} and {b:?}");
         }
         self.domain = broadcast(arguments.inputs.iter().map(View::shape))?;
         let (shape, dtype) = (&self.domain, self.formula.dtype(self.formula.last()));
-        if let Some(axes) = self
-            .axes
-            .as_ref()
-            .filter(|axes| axes.len() != self.extents(true).count())
-        {
-            return Err(Error::Shape(format!(
-                "{axes:?} are not distinct axes of shape {shape:?}"
-            )));
+        let axes = self.axes.as_deref().unwrap_or_default();
+        if let Some(&axis) = axes.iter().find(|&&axis| axis >= shape.len()) {
+            let shape = shape.to_vec();
+            return Err(Error::AxisOutOfRange { axis, shape });
+        } else if axes.len() > self.extents(true).count() {
+            bail!(Shape: "{axes:?} are not distinct axes of shape {shape:?}");
         }
         if let Fold::Plain(extreme @ (Reduction::Max | Reduction::Min)) = self.fold {
             if dtype.is_complex() {
                 return Err(real_only(extreme));
             } else if self.extents(true).any(|extent| extent == 0) {
-                return Err(Error::Shape(format!(
-                    "there are no elements to compare along the reduced axes of shape {shape:?}"
-                )));
+                bail!(Shape:
+                    "there are no elements to compare along the reduced axes of shape {shape:?}");
             }
         }
         let kept = |axis| match self.reduces(axis) {
@@ -115,14 +111,10 @@ impl Rules for Reduce {
             false => Some(shape[axis]),
         };
         let kept: SmallVec<[usize; 6]> = (0..shape.len()).filter_map(kept).collect();
-        View::result(
-            &kept,
-            if self.fold == Fold::Norm {
-                dtype.real()
-            } else {
-                dtype
-            },
-        )
+        match self.fold {
+            Fold::Norm => View::result(&kept, dtype.real()),
+            _ => View::result(&kept, dtype),
+        }
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
@@ -148,10 +140,8 @@ impl Rules for Reduce {
             }
             Fold::Norm => {
                 let scales = &SCALES[..if out.dtype.is_double() { 3 } else { 1 }];
-                let sums = scales
-                    .iter()
-                    .map(|_| View::temporary(program, out.shape(), DType::F64));
-                let sums = sums.collect::<Result<Vec<_>>>()?;
+                let sum = |_| View::temporary(program, out.shape(), DType::F64);
+                let sums = scales.iter().map(sum).collect::<Result<Vec<_>>>()?;
                 terms(program, &|pass, x| {
                     for (sum, &scale) in sums.iter().zip(scales) {
                         pass.store(sum, scaled_square(x, scale));
@@ -172,13 +162,11 @@ const SMALLEST_SUM: f64 = f64::from_bits(123 << 52);
 
 fn scaled_square(x: Symbol<'_>, scale: f64) -> Symbol<'_> {
     let square = |part| {
-        let part = Symbol::widen(part, DType::F64);
-        let scaled = if scale == 1.0 {
-            part
-        } else {
-            part * part.like(scale)
-        };
-        scaled * scaled
+        let mut part = Symbol::widen(part, DType::F64);
+        if scale != 1.0 {
+            part = part * part.like(scale);
+        }
+        part * part
     };
     match x.dtype().is_complex() {
         true => square(x) + square(x.map(UnaryOp::Imaginary)),
@@ -194,7 +182,6 @@ fn root<'p>(pass: &'p Pass, sums: &[View]) -> Symbol<'p> {
     let unscaled = |sum, factor| pass.read(sum).map(UnaryOp::Sqrt) * plain.like(factor);
     let is_small = plain.with(BinaryOp::Less, plain.like(SMALLEST_SUM));
     let finite = is_small.select(unscaled(enlarged, SCALES[2]), plain.map(UnaryOp::Sqrt));
-    plain
-        .is_finite()
-        .select(finite, unscaled(shrunk, SCALES[1]))
+    let large = unscaled(shrunk, SCALES[1]);
+    plain.is_finite().select(finite, large)
 }

@@ -8,20 +8,21 @@ use std::collections::HashMap;
 use super::fused::Pass;
 use super::map::broadcast;
 use super::{Arguments, View};
-use crate::ir::problem::SCALARS;
-use crate::ir::{Formula, Node, Program};
+use crate::base::distinct;
+use crate::ir::{Formula, Node, Program, SCALARS};
 use crate::{DType, Result};
 
 /// Larger kernels take long to compile, and run out of registers.
 pub(crate) const MOST_NODES: usize = 96;
 pub(crate) const MOST_INPUTS: usize = 8;
 
+#[derive(Default)]
 struct Splitter {
     /// The formula so far, in which equal nodes are one and cut nodes are inputs.
     whole: Formula,
     known: HashMap<(Node, DType), usize>,
     /// For each node, those that computing it takes, in order and with itself as the last.
-    closures: Vec<Vec<u32>>,
+    closures: Vec<Vec<usize>>,
     arguments: Arguments,
 }
 
@@ -31,22 +32,13 @@ pub(super) fn split<'a>(
     formula: &'a Formula,
     arguments: &'a Arguments,
 ) -> Result<(Cow<'a, Formula>, Cow<'a, Arguments>)> {
-    let scalars = formula
-        .nodes
-        .iter()
-        .filter(|node| matches!(node.0, Node::Scalar(_)));
-    if formula.nodes.len() <= MOST_NODES
-        && arguments.inputs.len() <= MOST_INPUTS
-        && scalars.count() <= SCALARS
-    {
+    let scalars = count(formula.nodes.iter().map(|node| node.0)).1;
+    let inputs = arguments.inputs.len();
+    if formula.nodes.len() <= MOST_NODES && inputs <= MOST_INPUTS && scalars <= SCALARS {
         return Ok((Cow::Borrowed(formula), Cow::Borrowed(arguments)));
     }
-    let mut splitter = Splitter {
-        whole: Formula::default(),
-        known: HashMap::new(),
-        closures: Vec::new(),
-        arguments: arguments.clone(),
-    };
+    let mut splitter = Splitter::default();
+    splitter.arguments.clone_from(arguments);
     let mut places: Vec<usize> = Vec::with_capacity(formula.nodes.len());
     for &(node, dtype) in &formula.nodes {
         loop {
@@ -66,39 +58,30 @@ pub(super) fn split<'a>(
     Ok((Cow::Owned(rest), Cow::Owned(splitter.arguments)))
 }
 
+/// How many of the nodes are inputs, and how many are host scalars.
+fn count(nodes: impl Iterator<Item = Node>) -> (usize, usize) {
+    nodes.fold((0, 0), |(inputs, scalars), node| match node {
+        Node::Input(_) => (inputs + 1, scalars),
+        Node::Scalar(_) => (inputs, scalars + 1),
+        _ => (inputs, scalars),
+    })
+}
+
 impl Splitter {
     /// The nodes that computing the arguments of `node` takes.
-    fn closure(&self, node: Node) -> Vec<u32> {
-        let parts = node
-            .arguments()
-            .into_iter()
-            .flat_map(|argument| &self.closures[argument]);
-        let mut closure: Vec<u32> = parts.copied().collect();
-        closure.sort_unstable();
-        closure.dedup();
-        closure
+    fn closure(&self, node: Node) -> Vec<usize> {
+        let arguments = node.arguments().into_iter();
+        distinct(arguments.flat_map(|argument| self.closures[argument].iter().copied()))
     }
 
-    fn fits(&self, closure: &[u32]) -> bool {
-        let nodes = || {
-            closure
-                .iter()
-                .map(|&node| self.whole.nodes[node as usize].0)
-        };
-        closure.len() < MOST_NODES
-            && nodes()
-                .filter(|node| matches!(node, Node::Input(_)))
-                .count()
-                <= MOST_INPUTS
-            && nodes()
-                .filter(|node| matches!(node, Node::Scalar(_)))
-                .count()
-                <= SCALARS
+    fn fits(&self, closure: &[usize]) -> bool {
+        let (inputs, scalars) = count(closure.iter().map(|&node| self.whole.nodes[node].0));
+        closure.len() < MOST_NODES && inputs <= MOST_INPUTS && scalars <= SCALARS
     }
 
-    fn add(&mut self, node: Node, dtype: DType, mut closure: Vec<u32>) -> usize {
+    fn add(&mut self, node: Node, dtype: DType, mut closure: Vec<usize>) -> usize {
         *self.known.entry((node, dtype)).or_insert_with(|| {
-            closure.push(self.closures.len() as u32);
+            closure.push(self.closures.len());
             self.closures.push(closure);
             self.whole.push(node, dtype)
         })
@@ -106,13 +89,12 @@ impl Splitter {
 
     /// The formula that computes one node.
     fn part(&self, node: usize) -> Formula {
-        let closure = &self.closures[node];
-        let place = |argument| closure.partition_point(|&own| (own as usize) < argument);
-        let nodes = closure.iter().map(|&node| self.whole.nodes[node as usize]);
-        let nodes = nodes
-            .map(|(node, dtype)| (node.renumbered(place), dtype))
-            .collect();
-        Formula { nodes }
+        let (closure, mut part) = (&self.closures[node], Formula::default());
+        let place = |argument| closure.partition_point(|&own| own < argument);
+        for (node, dtype) in closure.iter().map(|&node| self.whole.nodes[node]) {
+            part.push(node.renumbered(place), dtype);
+        }
+        part
     }
 
     /// Computes a node into a temporary, and gives the input that reads it.
@@ -127,11 +109,8 @@ impl Splitter {
         Pass::lower(program, "part", |pass| {
             pass.store(&result, pass.include(&part, &self.arguments));
         })?;
+        let input = Node::Input(self.arguments.inputs.len());
         self.arguments.inputs.push(result);
-        Ok(self.add(
-            Node::Input(self.arguments.inputs.len() - 1),
-            dtype,
-            Vec::new(),
-        ))
+        Ok(self.add(input, dtype, Vec::new()))
     }
 }

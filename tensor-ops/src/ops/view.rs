@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use crate::base::layout::{Layout, reach};
-use crate::ir::pattern::Pattern;
-use crate::ir::problem::Operand;
-use crate::ir::{ALIGNMENT, Access, Buffer, Program};
-use crate::{DType, Error, Result};
+use crate::base::{Layout, reach};
+use crate::ir::{ALIGNMENT, Access, Buffer, Pattern, Program, Strided};
+use crate::{DType, Result};
 
 /// Elements of one type in a buffer of a program.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,9 +18,10 @@ pub(crate) struct View {
     pub(crate) pattern: Option<Pattern>,
 }
 
-/// Rounds an alignment down to the few values that kernels tell apart, so that plans are shared.
-pub(crate) fn alignment_class(alignment: usize, dtype: DType) -> usize {
-    match alignment {
+/// The alignment of an address, rounded down to the few values that kernels tell apart, so that plans
+/// are shared. The bitwise or of several addresses gives what they have in common.
+pub(crate) fn alignment_class(address: usize, dtype: DType) -> usize {
+    match 1 << (address | ALIGNMENT).trailing_zeros() {
         ALIGNMENT.. => ALIGNMENT,
         16.. => 16,
         _ => dtype.size(),
@@ -58,12 +57,6 @@ impl View {
         (self.pattern.as_ref()).map_or(&self.layout.shape, Pattern::axes)
     }
 
-    pub(crate) fn check_dense(&self) -> Result<()> {
-        self.pattern
-            .as_ref()
-            .map_or(Ok(()), |_| Err(Error::needs_dense()))
-    }
-
     /// From the lowest element to the highest.
     pub(crate) fn bytes(&self) -> Range<usize> {
         if self.layout.len() == 0 {
@@ -74,33 +67,26 @@ impl View {
     }
 
     pub(super) fn access(&self) -> Access {
-        Access {
-            buffer: self.buffer,
-            bytes: self.bytes(),
-        }
+        let (buffer, bytes) = (self.buffer, self.bytes());
+        Access { buffer, bytes }
     }
 
     /// The alignment class of the lowest element.
     fn own_alignment(&self) -> usize {
-        alignment_class(
-            1 << (self.bytes().start | self.alignment).trailing_zeros(),
-            self.dtype,
-        )
+        alignment_class(self.bytes().start | self.alignment, self.dtype)
     }
 
     /// The same elements in a buffer that starts with the lowest.
     pub(super) fn trimmed(&self) -> Self {
-        let mut view = Self {
-            alignment: self.own_alignment(),
-            ..self.clone()
-        };
+        let mut view = self.clone();
+        view.alignment = self.own_alignment();
         view.layout.trim();
         view
     }
 
     /// The view as an operand of a problem that has a mode for each axis.
-    pub(super) fn operand(&self) -> Operand {
-        Operand {
+    pub(super) fn operand(&self) -> Strided {
+        Strided {
             dtype: self.dtype,
             strides: self.layout.strides[..].into(),
             conjugate: self.layout.conjugate,

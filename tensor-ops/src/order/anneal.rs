@@ -1,7 +1,7 @@
 //! Simulated annealing of a tree by rotations, from `(a·b)·c` to `(a·c)·b`.
 //!
 //! A rotation changes one intermediate and two steps. It is judged by the ratio of their costs
-//! after and before, so cheap parts of the tree are ordered as carefully as dear ones. The method
+//! after and before, so cheap parts of the tree are ordered as carefully as costly ones. The method
 //! is that of Kalachev, Panteleev and Yung (arXiv:2108.05665).
 
 use libm::{exp2, log2};
@@ -9,7 +9,7 @@ use rand::Rng;
 
 use super::Tree;
 use super::cost::flops;
-use super::tree::{Node, union};
+use super::tree::{TreeNode, union};
 
 /// A generator whose output is fixed by its seed on every platform.
 pub(super) type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -106,7 +106,7 @@ impl Annealer {
         labels.clear();
         let involved = union(&nodes[a].labels, &nodes[c].labels);
         labels.extend(involved.filter(|&label| (needed..=kept).contains(&marks[label])));
-        nodes[middle] = Node {
+        nodes[middle] = TreeNode {
             labels,
             size,
             children: [a, c],

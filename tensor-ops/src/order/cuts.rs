@@ -7,6 +7,7 @@ use libm::{exp2, log2};
 use super::cost::{log_sum, weight};
 use super::tree::union;
 use super::{Costs, Network, Tree};
+use crate::base::filtered;
 
 /// The number of slices stays below 2 to this power, so that it can be counted.
 const MOST_SLICES: f64 = 62.0;
@@ -39,10 +40,8 @@ struct Table {
 
 impl Table {
     fn new(labels: usize) -> Self {
-        Self {
-            values: Vec::new(),
-            holders: vec![Vec::new(); labels],
-        }
+        let (values, holders) = (Vec::new(), vec![Vec::new(); labels]);
+        Self { values, holders }
     }
 
     fn push(&mut self, value: f64, labels: impl Iterator<Item = usize>) {
@@ -79,12 +78,12 @@ impl<'a> Cutter<'a> {
             }
             // An operand may first be summed over the labels that only it has.
             for (node, other) in [(a, b), (b, a)] {
-                let mut shared = node.labels.clone();
-                shared.retain(|l| {
+                let is_shared = |l| {
                     [other, step]
                         .iter()
-                        .any(|n| n.labels.binary_search(l).is_ok())
-                });
+                        .any(|n| n.labels.binary_search(&l).is_ok())
+                };
+                let shared = filtered(node.labels.iter().copied(), is_shared);
                 if shared.len() < node.labels.len() {
                     temporaries.push(costs.size(&shared), shared.into_iter());
                 }

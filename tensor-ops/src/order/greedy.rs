@@ -10,8 +10,9 @@ use rand::RngExt;
 
 use super::anneal::Random;
 use super::cost::LINEAR_RANGE;
-use super::{Costs, Network, Path, Progress};
+use super::{Costs, Network, PartialPath, Path};
 use crate::Result;
+use crate::base::distinct;
 
 /// How many of the tensors that share one label are tried as partners. Without a limit, a batch
 /// label on every operand would make the search quadratic.
@@ -36,12 +37,12 @@ pub(super) struct Noise<'a> {
     pub(super) spread: f64,
 }
 
-struct Search<'a> {
+struct GreedySearch<'a> {
     costs: &'a Costs,
     noise: Option<Noise<'a>>,
-    progress: Progress,
+    progress: PartialPath,
     lookups: usize,
-    tensors: Vec<Tensor>,
+    tensors: Vec<Member>,
     /// The tensors that remain, smallest first.
     remaining: BTreeSet<(OrderedFloat<f64>, usize)>,
     /// For each label, the remaining tensors that have it, sorted.
@@ -50,7 +51,7 @@ struct Search<'a> {
     candidates: BinaryHeap<Reverse<(Score, [usize; 2])>>,
 }
 
-struct Tensor {
+struct Member {
     size: f64,
     elements: f64,
     /// The size without the labels that nothing else has.
@@ -64,10 +65,10 @@ pub(super) fn greedy<'a>(
     costs: &'a Costs,
     noise: Option<Noise<'a>>,
 ) -> Result<Path> {
-    let mut search = Search {
+    let mut search = GreedySearch {
         costs,
         noise,
-        progress: Progress::new(network),
+        progress: PartialPath::new(network),
         lookups: 0,
         tensors: Vec::new(),
         remaining: BTreeSet::new(),
@@ -94,12 +95,12 @@ fn elements(size: f64) -> f64 {
     exp2(size.min(LINEAR_RANGE))
 }
 
-impl Search<'_> {
+impl GreedySearch<'_> {
     fn add(&mut self, tensor: usize) {
         let labels = &self.progress.labels[tensor];
         let size = self.costs.size(labels);
         let shared = labels.iter().filter(|&&l| self.progress.uses[l] > 1);
-        self.tensors.push(Tensor {
+        self.tensors.push(Member {
             size,
             elements: elements(size),
             shared_size: shared.map(|&label| self.costs.weights[label]).sum(),
@@ -114,8 +115,8 @@ impl Search<'_> {
 
     fn remove(&mut self, tensor: usize) {
         self.tensors[tensor].remains = false;
-        self.remaining
-            .remove(&(self.tensors[tensor].size.into(), tensor));
+        let size = self.tensors[tensor].size;
+        self.remaining.remove(&(size.into(), tensor));
         for &label in &self.progress.labels[tensor] {
             let holders = &mut self.holders[label];
             if holders.pop_if(|last| *last == tensor).is_none() {
@@ -133,30 +134,24 @@ impl Search<'_> {
     /// Queues the best of the partners that are older than `tensor`. Newer ones propose themselves.
     fn propose(&mut self, tensor: usize) {
         let labels = self.progress.labels[tensor].iter();
-        let mut partners: Vec<usize> = labels
+        let partners = labels
             .map(|&label| self.older(label, tensor))
             .filter(|older| !older.is_empty())
             .take(if self.lookups < LOOKUPS { LABELS } else { 1 })
-            .flat_map(|older| older.iter().rev().take(PARTNERS))
-            .copied()
-            .collect();
-        partners.sort_unstable();
-        partners.dedup();
+            .flat_map(|older| older.iter().rev().take(PARTNERS));
+        let partners = distinct(partners.copied());
         let pairs = partners.into_iter().map(|partner| [partner, tensor]);
         let best = pairs.map(|pair| (self.score(pair), pair)).min();
         self.candidates.extend(best.map(Reverse));
     }
 
     fn score(&mut self, mut pair: [usize; 2]) -> Score {
-        let Progress { labels, uses, .. } = &self.progress;
+        let PartialPath { labels, uses, .. } = &self.progress;
         pair.sort_unstable_by_key(|&tensor| labels[tensor].len());
         self.lookups += labels[pair[0]].len();
-        let common = labels[pair[0]]
-            .iter()
-            .filter(|&&label| self.progress.has(pair[1], label));
-        let lost: f64 = common
-            .map(|&label| self.costs.weights[label] * if uses[label] == 2 { 2.0 } else { 1.0 })
-            .sum();
+        let common = (labels[pair[0]].iter()).filter(|&&label| self.progress.has(pair[1], label));
+        let loss = |&l: &usize| self.costs.weights[l] * if uses[l] == 2 { 2.0 } else { 1.0 };
+        let lost: f64 = common.map(loss).sum();
         let [a, b] = pair.map(|tensor| &self.tensors[tensor]);
         let size = a.shared_size + b.shared_size - lost;
         let (taken, freed) = (elements(size), a.elements + b.elements);

@@ -11,27 +11,24 @@ mod optimal;
 mod options;
 mod path;
 mod search;
-
 mod slice;
 mod sparse;
 #[cfg(test)]
 mod tests;
 mod tree;
 
+use crate::Result;
+use crate::base::limits::PATH_LABELS;
 use cost::Costs;
 pub(crate) use cost::log_sum;
 use greedy::greedy;
 pub use options::{Budget, Objective, Order};
 pub(crate) use path::Path;
-
 use search::Search;
 pub(crate) use slice::{Fit, Slicing, slice};
 pub(crate) use sparse::find_sparse_path;
 use tree::Tree;
 pub(crate) use tree::union;
-
-use crate::base::limits::PATH_LABELS;
-use crate::{Error, Result};
 
 /// [`Order::Auto`] is optimal for up to this many operands.
 const FEW: usize = 8;
@@ -58,13 +55,18 @@ pub(crate) struct Network {
 }
 
 impl Network {
+    pub(crate) fn new(inputs: Vec<Vec<usize>>, output: Vec<usize>, extents: Vec<usize>) -> Self {
+        Self {
+            inputs,
+            output,
+            extents,
+        }
+    }
+
     /// The number of elements of a tensor with these labels, saturating far below infinity.
     pub(crate) fn size(&self, labels: impl IntoIterator<Item = usize>) -> f64 {
-        labels
-            .into_iter()
-            .map(|label| self.extents[label] as f64)
-            .product::<f64>()
-            .min(1e300)
+        let extents = labels.into_iter().map(|label| self.extents[label] as f64);
+        extents.product::<f64>().min(1e300)
     }
 }
 
@@ -83,11 +85,8 @@ pub(crate) fn find_path(
     Ok(match order {
         Order::Path(steps) => Path::from_positions(network, steps, objective)?,
         Order::Optimal if operands > optimal::MOST => {
-            return Err(Error::Order(format!(
-                "an optimal order can be found for up to {} operands, but there are {operands}; \
-                 use a search",
-                optimal::MOST
-            )));
+            bail!(Order: "an optimal order can be found for up to {} operands, but there are \
+                {operands}; use a search", optimal::MOST);
         }
         _ if operands <= 2 => Path::in_turn(operands),
         Order::Auto => automatic(network, &costs())?,
@@ -133,7 +132,7 @@ fn quick(network: &Network, costs: &Costs) -> Result<Tree> {
 /// The size of the largest result along [`Path::in_turn`], found without forming the results.
 /// It is infinite if they have too many labels.
 fn widest_in_turn(network: &Network, costs: &Costs) -> f64 {
-    let mut uses = Progress::new(network).uses;
+    let mut uses = PartialPath::new(network).uses;
     let mut seen = vec![false; uses.len()];
     let (mut size, mut widest) = (0.0, 0.0_f64);
     let (mut open, mut formed) = (0, 0);
@@ -161,7 +160,7 @@ fn best(network: &Network, costs: &Costs) -> Path {
 }
 
 /// A network part of the way along a path.
-struct Progress {
+struct PartialPath {
     /// The sorted labels of every tensor so far, numbered as in a [`Path`].
     labels: Vec<Vec<usize>>,
     /// For each label, how many remaining tensors have it, the output included.
@@ -170,7 +169,7 @@ struct Progress {
     formed: usize,
 }
 
-impl Progress {
+impl PartialPath {
     fn new(network: &Network) -> Self {
         let mut uses = vec![0; network.extents.len()];
         for &label in network.inputs.iter().flatten().chain(&network.output) {
@@ -189,15 +188,12 @@ impl Progress {
         self.labels[tensor].binary_search(&label).is_ok()
     }
 
-    /// The labels that the product of two tensors keeps, because something else needs them.
+    /// The sorted labels that the product of two tensors keeps, because something else needs them.
     fn kept(&self, [a, b]: [usize; 2]) -> impl Iterator<Item = usize> {
-        let of_a = self.labels[a]
-            .iter()
-            .filter(move |&&l| self.uses[l] > 1 + usize::from(self.has(b, l)));
-        let of_b = self.labels[b]
-            .iter()
-            .filter(move |&&l| self.uses[l] > 1 && !self.has(a, l));
-        of_a.chain(of_b).copied()
+        let both = union(&self.labels[a], &self.labels[b]);
+        both.filter(move |&l| {
+            self.uses[l] > usize::from(self.has(a, l)) + usize::from(self.has(b, l))
+        })
     }
 
     /// Replaces two tensors with their product, and returns its number.
@@ -220,9 +216,8 @@ impl Progress {
     fn checked_contract(&mut self, pair: [usize; 2]) -> Result<usize> {
         let result = self.contract(pair);
         if self.formed > PATH_LABELS {
-            return Err(Error::Order(format!(
-                "its steps' results have more than {PATH_LABELS} labels in all, which is the limit"
-            )));
+            bail!(LimitExceeded { limit: PATH_LABELS }: "invalid contraction order: its steps' \
+                results have more than {PATH_LABELS} labels in all, which is the limit");
         }
         Ok(result)
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use libm::{exp2, log2};
 
-use super::{Costs, Network, Objective, Progress, automatic, log_sum};
-use crate::{Error, Result};
+use super::{Costs, Network, Objective, PartialPath, automatic, log_sum};
+use crate::Result;
 
 /// Pairwise contractions that leave one tensor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,12 +30,11 @@ impl Path {
         objective: Objective,
     ) -> Result<Self> {
         let mut list: Vec<usize> = (0..network.inputs.len()).collect();
-        let mut progress = Progress::new(network);
+        let mut progress = PartialPath::new(network);
         let mut path = Self::default();
         for (step, number) in steps.iter().zip(1..) {
-            let positions = sorted_positions(step, list.len()).map_err(|problem| {
-                Error::Order(format!("step {number} of the path, {step:?}, {problem}"))
-            })?;
+            let refuse = |why| err!(Order: "step {number} of the path, {step:?}, {why}");
+            let positions = sorted_positions(step, list.len()).map_err(refuse)?;
             let mut tensors: Vec<usize> = positions.iter().rev().map(|&p| list.remove(p)).collect();
             tensors.reverse();
             let within = match tensors.len() {
@@ -53,11 +52,8 @@ impl Path {
             list.extend(tensors.last());
         }
         if list.len() > 1 {
-            return Err(Error::Order(format!(
-                "the path ends after {} step(s), when {} tensors are left",
-                steps.len(),
-                list.len()
-            )));
+            let (steps, left) = (steps.len(), list.len());
+            bail!(Order: "the path ends after {steps} step(s), when {left} tensors are left");
         }
         Ok(path)
     }
@@ -83,7 +79,7 @@ impl Path {
 
     /// The sorted labels of every operand and then of every result.
     pub(crate) fn labels(&self, network: &Network) -> Vec<Vec<usize>> {
-        let mut progress = Progress::new(network);
+        let mut progress = PartialPath::new(network);
         for &pair in &self.pairs {
             progress.contract(pair);
         }
@@ -92,7 +88,7 @@ impl Path {
 
     /// As [`labels`](Self::labels), for a network with labels that the path was found without.
     pub(crate) fn checked_labels(&self, network: &Network) -> Result<Vec<Vec<usize>>> {
-        let mut progress = Progress::new(network);
+        let mut progress = PartialPath::new(network);
         for &pair in &self.pairs {
             progress.checked_contract(pair)?;
         }
@@ -105,11 +101,8 @@ impl Path {
         let costs = Costs::new(network, Objective::Flops);
         let mut sizes: Vec<f64> = self.labels(network).iter().map(|l| costs.size(l)).collect();
         let operands = network.inputs.len();
-        let given = sizes[..operands]
-            .iter()
-            .copied()
-            .chain([costs.size(&network.output)]);
-        let given = log_sum(given);
+        let output = costs.size(&network.output);
+        let given = log_sum(sizes[..operands].iter().copied().chain([output]));
         sizes[..operands].fill(f64::NEG_INFINITY);
 
         let unit = sizes.iter().copied().fold(given, f64::max);
@@ -132,10 +125,9 @@ impl Path {
                 steps[label] = step;
             }
         }
-        network
-            .output
-            .iter()
-            .for_each(|&label| steps[label] = usize::MAX);
+        for &label in &network.output {
+            steps[label] = usize::MAX;
+        }
         steps
     }
 }
@@ -159,7 +151,7 @@ fn sorted_positions(step: &[usize], length: usize) -> Result<Vec<usize>, String>
 /// The network of some remaining tensors, whose output is what the others need from them.
 ///
 /// Its labels are numbered afresh, so that the work on it does not grow with the whole network.
-fn part(network: &Network, progress: &Progress, tensors: &[usize]) -> Network {
+fn part(network: &Network, progress: &PartialPath, tensors: &[usize]) -> Network {
     let terms = tensors.iter().map(|&tensor| &progress.labels[tensor]);
     let mut uses = BTreeMap::new();
     for &label in terms.clone().flatten() {
@@ -168,11 +160,8 @@ fn part(network: &Network, progress: &Progress, tensors: &[usize]) -> Network {
     let (labels, within): (Vec<usize>, Vec<usize>) = uses.into_iter().unzip();
     let number = |label: &usize| labels.partition_point(|other| other < label);
     let is_needed = |&own: &usize| progress.uses[labels[own]] > within[own];
-    Network {
-        inputs: terms
-            .map(|term| term.iter().map(number).collect())
-            .collect(),
-        output: (0..labels.len()).filter(is_needed).collect(),
-        extents: labels.iter().map(|&label| network.extents[label]).collect(),
-    }
+    let inputs = terms.map(|term| term.iter().map(number).collect());
+    let output = (0..labels.len()).filter(is_needed).collect();
+    let extents = labels.iter().map(|&label| network.extents[label]).collect();
+    Network::new(inputs.collect(), output, extents)
 }

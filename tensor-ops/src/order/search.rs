@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use libm::{exp2, log2};
+use ordered_float::OrderedFloat;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
@@ -73,11 +74,8 @@ impl Allowance {
             true => self.start.elapsed().as_secs_f64(),
             false => self.rotations as f64,
         };
-        if spent < self.total {
-            spent / self.total
-        } else {
-            1.0
-        }
+        // With nothing to spend the quotient is NaN, which `min` drops.
+        (spent / self.total).min(1.0)
     }
 }
 
@@ -108,20 +106,17 @@ impl<'a> Search<'a> {
     /// A path that is no worse than `first`.
     pub(super) fn improve(&self, first: Path, seed: u64, budget: Budget) -> Path {
         let threads = rayon::current_num_threads();
+        let rate = ROTATIONS_PER_SECOND * threads as f64;
         let (rotations, lanes) = match budget {
-            Budget::Time(time) => (
-                time.as_secs_f64() * ROTATIONS_PER_SECOND * threads as f64,
-                threads,
-            ),
+            Budget::Time(time) => (time.as_secs_f64() * rate, threads),
             Budget::Iterations(count) => (count as f64, 2),
         };
         let starts = (rotations / self.network.inputs.len() as f64 / SWEEPS_PER_START) as usize;
         let mut random = Random::seed_from_u64(seed);
-        let mut field = vec![self.judge(first)];
+        let mut ranked = vec![self.judge(first)];
         for round in 0..ROUNDS {
-            let runs = (starts.min(MOST_STARTS) >> round)
-                .max(1)
-                .next_multiple_of(lanes);
+            let runs = (starts.min(MOST_STARTS) >> round).max(1);
+            let runs = runs.next_multiple_of(lanes);
             let seeds: Vec<u64> = (0..runs).map(|_| random.random()).collect();
             let now = self.start.elapsed().as_secs_f64();
             let results = seeds.into_par_iter().enumerate().filter_map(|(run, seed)| {
@@ -139,19 +134,17 @@ impl<'a> Search<'a> {
                     timed: matches!(budget, Budget::Time(_)),
                     rotations: 0,
                 };
-                // After the first round, the better half of the field gets two runs each.
-                let parent = (round > 0 || run == 0).then(|| &field[run / 2 % field.len()].path);
-                (total > 0.0)
-                    .then(|| self.run(parent, allowance, &mut Random::seed_from_u64(seed)))?
+                // After the first round, the better half of the trees gets two runs each.
+                let parent = (round > 0 || run == 0).then(|| &ranked[run / 2 % ranked.len()].path);
+                let random = &mut Random::seed_from_u64(seed);
+                (total > 0.0).then(|| self.run(parent, allowance, random))?
             });
             let results: Vec<Candidate> = results.collect();
-            field.extend(results);
-            field.sort_by(|a, b| {
-                (a.score.0.total_cmp(&b.score.0)).then(a.score.1.total_cmp(&b.score.1))
-            });
-            field.dedup_by_key(|candidate| candidate.score);
+            ranked.extend(results);
+            ranked.sort_by_key(|own| (OrderedFloat(own.score.0), OrderedFloat(own.score.1)));
+            ranked.dedup_by_key(|candidate| candidate.score);
         }
-        field.swap_remove(0).path
+        ranked.swap_remove(0).path
     }
 
     fn tree(&self, path: &Path) -> Tree {
@@ -203,11 +196,8 @@ impl<'a> Search<'a> {
                 annealer = Annealer::new(&tree, widest);
             }
             sweeps += 1;
-            annealer.sweep(
-                &mut tree,
-                hottest * exp2(progress * log2(COLDEST / hottest)),
-                random,
-            );
+            let coldness = hottest * exp2(progress * log2(COLDEST / hottest));
+            annealer.sweep(&mut tree, coldness, random);
             allowance.rotations += tree.steps().len() as u64;
         }
 
@@ -221,11 +211,8 @@ impl<'a> Search<'a> {
         }
         // Optimal subtrees know nothing of the memory limit, so they can be worse under it.
         let improved = self.judge(tree.path());
-        Some(if improved.score <= annealed.score {
-            improved
-        } else {
-            annealed
-        })
+        let better = improved.score <= annealed.score;
+        Some(if better { improved } else { annealed })
     }
 
     /// Chooses one cut anew, adds those that are needed, and gives the tree the sizes of one slice.

@@ -33,9 +33,8 @@ impl Slicing {
             label,
             length: network.extents[label].div_ceil(pieces[label]),
         });
-        Self {
-            cuts: cuts.collect(),
-        }
+        let cuts = cuts.collect();
+        Self { cuts }
     }
 
     /// The number of slices, which [`slice`] keeps below 2⁶³.

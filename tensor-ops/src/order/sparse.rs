@@ -6,9 +6,10 @@ use std::collections::BinaryHeap;
 
 use ordered_float::OrderedFloat;
 
-use super::{Costs, Network, Objective, Order, Path, Progress, union};
+use super::{Costs, Network, Objective, Order, PartialPath, Path, union};
+use crate::Result;
+use crate::base::distinct;
 use crate::base::limits::SPARSE_OPERANDS;
-use crate::{Error, Result};
 
 /// Every order is weighed for up to this many operands.
 const FEW: usize = 10;
@@ -17,14 +18,14 @@ const FEW: usize = 10;
 const IMPOSSIBLE: f64 = 1e200;
 
 /// The labels of a sparse matrix's rows and columns, and its number of entries.
-pub(crate) type Entries = ([usize; 2], f64);
+pub(crate) type Nonzeros = ([usize; 2], f64);
 
 /// An operand or an intermediate result.
 #[derive(Clone)]
-struct Shape {
+struct Estimate {
     /// Sorted, with the axes of a sparse one. Along its other labels, each entry is dense.
     labels: Vec<usize>,
-    sparse: Option<Entries>,
+    sparse: Option<Nonzeros>,
     /// For a matrix product that may be wanted only at the entries of a sparse matrix: its inner
     /// extent, and the cost of forming all of it, which has not been paid yet.
     deferred: Option<(f64, f64)>,
@@ -32,30 +33,27 @@ struct Shape {
 
 struct Model<'a> {
     network: &'a Network,
-    sparse: &'a [Option<Entries>],
+    sparse: &'a [Option<Nonzeros>],
     traffic: f64,
 }
 
 impl Model<'_> {
-    fn size(&self, labels: &[usize], sparse: Option<Entries>) -> f64 {
+    fn size(&self, labels: &[usize], sparse: Option<Nonzeros>) -> f64 {
         let is_dense = |label: &usize| sparse.is_none_or(|(axes, _)| !axes.contains(label));
         let dense = self.network.size(labels.iter().copied().filter(is_dense));
         dense * sparse.map_or(1.0, |(_, entries)| entries)
     }
 
     /// The product of two tensors that keeps the sorted labels `kept`, and its cost.
-    fn step(&self, a: &Shape, b: &Shape, kept: Vec<usize>) -> (Shape, f64) {
+    fn step(&self, a: &Estimate, b: &Estimate, kept: Vec<usize>) -> (Estimate, f64) {
         let (a, b) = if a.sparse.is_some() { (a, b) } else { (b, a) };
         let all: Vec<usize> = union(&a.labels, &b.labels).collect();
-        let stays = |(axes, _): &Entries| axes.iter().all(|axis| kept.contains(axis));
-        let spans = |(axes, _): &Entries, labels: &[usize]| {
+        let stays = |(axes, _): &Nonzeros| axes.iter().all(|axis| kept.contains(axis));
+        let spans = |(axes, _): &Nonzeros, labels: &[usize]| {
             labels.len() == 2 && axes.iter().all(|axis| labels.contains(axis))
         };
-        let mut owed: f64 = [a, b]
-            .iter()
-            .flat_map(|side| side.deferred)
-            .map(|d| d.1)
-            .sum();
+        let deferred = [a.deferred, b.deferred].into_iter().flatten();
+        let mut owed: f64 = deferred.map(|(_, cost)| cost).sum();
         let mut read = self.size(&a.labels, a.sparse) + self.size(&b.labels, b.sparse);
         let (products, sparse) = match (a.sparse, b.sparse, b.deferred) {
             (None, ..) => (self.size(&all, None), None),
@@ -82,25 +80,26 @@ impl Model<'_> {
         };
         let sparse = sparse.filter(stays);
         let cost = 2.0 * products + self.traffic * (read + self.size(&kept, sparse));
-        let one_each = |side: &Shape| kept.iter().filter(|l| side.labels.contains(l)).count() == 1;
+        let one_each =
+            |side: &Estimate| kept.iter().filter(|l| side.labels.contains(l)).count() == 1;
         let sampled = a.sparse.is_none()
             && one_each(a)
             && one_each(b)
             && self.sparse.iter().flatten().any(|own| spans(own, &kept));
         let deferred = sampled.then(|| (products / self.size(&kept, None), cost));
-        let shape = Shape {
-            labels: kept,
-            sparse,
-            deferred,
-        };
+        let paid = owed + if sampled { self.traffic * read } else { cost };
         (
-            shape,
-            owed + if sampled { self.traffic * read } else { cost },
+            Estimate {
+                labels: kept,
+                sparse,
+                deferred,
+            },
+            paid,
         )
     }
 
-    fn operands(&self, progress: &Progress) -> Vec<Shape> {
-        let shape = |(labels, &sparse): (&Vec<usize>, _)| Shape {
+    fn operands(&self, progress: &PartialPath) -> Vec<Estimate> {
+        let shape = |(labels, &sparse): (&Vec<usize>, _)| Estimate {
             labels: labels.clone(),
             sparse,
             deferred: None,
@@ -111,18 +110,15 @@ impl Model<'_> {
     /// Takes the cheapest pair, again and again.
     fn greedy(&self) -> Result<Path> {
         if self.sparse.len() > SPARSE_OPERANDS {
-            return Err(Error::Order(format!(
-                "with a sparse operand, one can be found for up to {SPARSE_OPERANDS} operands, but there are {}; give a path",
-                self.sparse.len()
-            )));
+            bail!(LimitExceeded { limit: SPARSE_OPERANDS }: "invalid contraction order: with a \
+                sparse operand, one can be found for up to {SPARSE_OPERANDS} operands, but there \
+                are {}; give a path", self.sparse.len());
         }
-        let mut progress = Progress::new(self.network);
+        let mut progress = PartialPath::new(self.network);
         let mut shapes = self.operands(&progress);
         let (mut live, mut heap, mut path) = (Vec::new(), BinaryHeap::new(), Path::default());
-        let step = |progress: &Progress, shapes: &[Shape], pair @ [a, b]: [usize; 2]| {
-            let mut kept: Vec<usize> = progress.kept(pair).collect();
-            kept.sort_unstable();
-            self.step(&shapes[a], &shapes[b], kept)
+        let step = |progress: &PartialPath, shapes: &[Estimate], pair @ [a, b]: [usize; 2]| {
+            self.step(&shapes[a], &shapes[b], progress.kept(pair).collect())
         };
         let mut next = 0;
         loop {
@@ -150,11 +146,8 @@ impl Model<'_> {
     fn best(&self) -> Path {
         let (inputs, count) = (&self.network.inputs, self.network.inputs.len());
         let mut ways: Vec<Option<Way>> = vec![None; 2 << count];
-        for (index, shape) in self
-            .operands(&Progress::new(self.network))
-            .into_iter()
-            .enumerate()
-        {
+        let operands = self.operands(&PartialPath::new(self.network));
+        for (index, shape) in operands.into_iter().enumerate() {
             ways[2 << index] = Some((shape, 0.0, [0; 2]));
         }
         for set in (1_usize..1 << count).filter(|set| !set.is_power_of_two()) {
@@ -162,14 +155,9 @@ impl Model<'_> {
                 let members = (0..count).filter(move |index| (set >> index & 1 == 1) == inside);
                 members.flat_map(|index| &inputs[index])
             };
-            let needed = |label: &&usize| {
-                labels(false)
-                    .chain(&self.network.output)
-                    .any(|l| l == *label)
-            };
-            let mut kept: Vec<usize> = labels(true).filter(needed).copied().collect();
-            kept.sort_unstable();
-            kept.dedup();
+            let outside = labels(false).chain(&self.network.output);
+            let needed = |label: &&usize| outside.clone().any(|other| other == *label);
+            let kept = distinct(labels(true).filter(needed).copied());
             let parts = (1..set).filter(|&part| part & set == part && part < set ^ part);
             let pairs = parts.flat_map(|part| {
                 [0, 1, 2, 3].map(|kinds| [2 * part + kinds / 2, 2 * (set ^ part) + kinds % 2])
@@ -178,9 +166,9 @@ impl Model<'_> {
                 let [Some(a), Some(b)] = pair.map(|way| &ways[way]) else {
                     continue;
                 };
-                let (shape, cost) = self.step(&a.0, &b.0, kept.clone());
+                let (shape, own) = self.step(&a.0, &b.0, kept.clone());
                 let (cost, way) = (
-                    cost + a.1 + b.1,
+                    own + a.1 + b.1,
                     2 * set + usize::from(shape.deferred.is_some()),
                 );
                 if ways[way].as_ref().is_none_or(|known| cost < known.1) {
@@ -188,21 +176,16 @@ impl Model<'_> {
                 }
             }
         }
-        let mut path = Path::default();
-        let all = 2 * ((1 << count) - 1);
-        unfold(
-            &ways,
-            all + usize::from(ways[all].is_none()),
-            count,
-            &mut path,
-        );
+        let (mut path, all) = (Path::default(), 2 * ((1 << count) - 1));
+        let last = all + usize::from(ways[all].is_none());
+        unfold(&ways, last, count, &mut path);
         path
     }
 }
 
 /// A result, its cost, and the two ways that it comes from. The way numbered `2 · set` forms a set
 /// of operands, and the next one defers its last product.
-type Way = (Shape, f64, [usize; 2]);
+type Way = (Estimate, f64, [usize; 2]);
 
 /// Adds the steps of a way to `path`, and returns the number of its result.
 fn unfold(ways: &[Option<Way>], way: usize, operands: usize, path: &mut Path) -> usize {
@@ -219,7 +202,7 @@ fn unfold(ways: &[Option<Way>], way: usize, operands: usize, path: &mut Path) ->
 /// The path that `order` asks for. `sparse` has an item for each operand.
 pub(crate) fn find_sparse_path(
     network: &Network,
-    sparse: &[Option<Entries>],
+    sparse: &[Option<Nonzeros>],
     order: &Order,
     objective: Objective,
 ) -> Result<Path> {
@@ -232,10 +215,8 @@ pub(crate) fn find_sparse_path(
         Order::Path(steps) => Path::from_positions(network, steps, objective)?,
         Order::Greedy => model.greedy()?,
         Order::Optimal if sparse.len() > FEW => {
-            return Err(Error::Order(format!(
-                "beside a sparse operand, an optimal order can be found for up to {FEW} operands, but there are {}",
-                sparse.len()
-            )));
+            bail!(Order: "beside a sparse operand, an optimal order can be found for up to {FEW} \
+                operands, but there are {}", sparse.len());
         }
         _ if sparse.len() > FEW => model.greedy()?,
         _ => model.best(),

@@ -15,17 +15,11 @@ fn random_network(random: &mut Random, operands: usize) -> Network {
     let mut subset = |chance: f64| -> Vec<usize> {
         (0..labels).filter(|_| random.random_bool(chance)).collect()
     };
-    let inputs: Vec<_> = (0..operands)
-        .map(|_| subset(2.5 / operands as f64))
-        .collect();
+    let inputs = Vec::from_iter((0..operands).map(|_| subset(2.5 / operands as f64)));
     let mut output = subset(1.0 / labels as f64);
     output.retain(|label| inputs.iter().any(|labels| labels.contains(label)));
     let extents = (0..labels).map(|_| random.random_range(2..8)).collect();
-    Network {
-        inputs,
-        output,
-        extents,
-    }
+    Network::new(inputs, output, extents)
 }
 
 /// A closed square lattice.
@@ -41,11 +35,7 @@ fn lattice(side: usize, extent: usize) -> Network {
             extents.push(extent);
         }
     }
-    Network {
-        inputs,
-        output: Vec::new(),
-        extents,
-    }
+    Network::new(inputs, Vec::new(), extents)
 }
 
 fn auto(network: &Network) -> Path {
@@ -58,9 +48,7 @@ fn live_bytes(network: &Network, path: &Path, slicing: &Slicing) -> usize {
     let labels = path.labels(network);
     let intermediates = network.inputs.len()..labels.len() - 1;
     let bytes = |tensor: usize| match intermediates.contains(&tensor) {
-        true => labels[tensor]
-            .iter()
-            .fold(8_u128, |n, &l| n * extents[l] as u128),
+        true => (labels[tensor].iter()).fold(8_u128, |n, &l| n * extents[l] as u128),
         false => 0,
     };
     let (mut live, mut peak) = (0, 0);
@@ -83,11 +71,7 @@ fn sliced_cost(network: &Network, path: &Path, limit: usize) -> f64 {
     };
     assert!(live_bytes(network, path, &slicing) <= limit);
     let lengths = slicing.narrow(&network.extents);
-    let pieces = network
-        .extents
-        .iter()
-        .zip(lengths)
-        .map(|(e, l)| e.div_ceil(l));
+    let pieces = (network.extents.iter().zip(lengths)).map(|(e, l)| e.div_ceil(l));
     let tree = Tree::new(network, path, Costs::new(network, Objective::default()));
     Cutter::new(network, &tree).cost(&pieces.collect::<Vec<_>>())
 }
@@ -115,27 +99,17 @@ fn a_changed_tree_costs_what_its_path_does() {
 #[test]
 fn a_batch_label_is_cut_into_the_longest_ranges_that_fit() {
     // ab,cbe,ae->ac, whose intermediate has 2000 elements for each value of `a`.
-    let network = Network {
-        inputs: vec![vec![0, 1], vec![2, 1, 3], vec![0, 3]],
-        output: vec![0, 2],
-        extents: vec![100_000, 100, 20, 100],
-    };
+    let inputs = vec![vec![0, 1], vec![2, 1, 3], vec![0, 3]];
+    let network = Network::new(inputs, vec![0, 2], vec![100_000, 100, 20, 100]);
     let path = auto(&network);
     let Fit::Within(slicing) = fit(&network, &path, 80 << 20) else {
         panic!("80 MiB are enough");
     };
-    assert_eq!(
-        slicing.cuts,
-        [Cut {
-            label: 0,
-            length: 5000
-        }]
-    );
+    let (label, length) = (0, 5000);
+    assert_eq!(slicing.cuts, [Cut { label, length }]);
     assert_eq!(slicing.count(&network.extents), 20);
-    assert_eq!(
-        fit(&network, &path, 1_600_000_000),
-        Fit::Within(Slicing::default())
-    );
+    let ample = fit(&network, &path, 1_600_000_000);
+    assert_eq!(ample, Fit::Within(Slicing::default()));
 }
 
 #[test]
@@ -169,9 +143,8 @@ fn slicing_costs_little_more_than_the_best_of_all_slicings() {
         let costs = (0..1_usize << labels.len()).filter_map(|set| {
             let pieces: Vec<usize> = labels.clone().map(|label| 1 + (set >> label & 1)).collect();
             let cuts = cuts::cut_labels(&pieces).map(|label| Cut { label, length: 1 });
-            let slicing = Slicing {
-                cuts: cuts.collect(),
-            };
+            let cuts = cuts.collect();
+            let slicing = Slicing { cuts };
             (live_bytes(&network, &path, &slicing) <= limit).then(|| cutter.cost(&pieces))
         });
         let least = costs.fold(f64::INFINITY, f64::min);
@@ -184,13 +157,7 @@ fn slicing_costs_little_more_than_the_best_of_all_slicings() {
 #[test]
 fn a_search_that_knows_the_limit_slices_more_cheaply() {
     let network = lattice(7, 8);
-    let (order, room) = (
-        Order::Search {
-            seed: 0,
-            budget: Budget::Iterations(150_000),
-        },
-        1 << 14,
-    );
+    let (order, room) = (Order::search(0, Budget::Iterations(150_000)), 1 << 14);
     let [blind, aware] = [None, Some(room as f64)].map(|known| {
         let path = find_path(&network, &order, Objective::default(), known).unwrap();
         sliced_cost(&network, &path, 8 * room)
@@ -201,7 +168,7 @@ fn a_search_that_knows_the_limit_slices_more_cheaply() {
 #[test]
 fn an_error_from_the_memory_planner_is_passed_on() {
     let network = lattice(3, 4);
-    let refuse = |_: &Slicing| Err(Error::Shape("refused".to_owned()));
+    let refuse = |_: &Slicing| bail!(Shape: "refused");
     let error = slice(&network, &auto(&network), Objective::Flops, 0, refuse).unwrap_err();
     assert_eq!(error.to_string(), "refused");
 }

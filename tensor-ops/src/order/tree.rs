@@ -12,12 +12,12 @@ const GAIN: f64 = 1e-6;
 /// The operands come first and the root last. Other nodes are in no particular order.
 #[derive(Clone)]
 pub(super) struct Tree {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<TreeNode>,
     pub(super) costs: Costs,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Node {
+pub(super) struct TreeNode {
     /// Sorted.
     pub(super) labels: Vec<usize>,
     pub(super) size: f64,
@@ -30,15 +30,13 @@ impl Tree {
     pub(super) fn new(network: &Network, path: &Path, costs: Costs) -> Self {
         let children = network.inputs.iter().map(|_| &[0; 2]).chain(&path.pairs);
         let nodes = path.labels(network).into_iter().zip(children);
-        let nodes = nodes.map(|(labels, &children)| Node {
+        let nodes = nodes.map(|(labels, &children)| TreeNode {
             labels,
             children,
-            ..Node::default()
+            ..TreeNode::default()
         });
-        let mut tree = Self {
-            nodes: nodes.collect(),
-            costs,
-        };
+        let nodes = nodes.collect();
+        let mut tree = Self { nodes, costs };
         tree.measure();
         tree
     }
@@ -53,7 +51,7 @@ impl Tree {
         }
     }
 
-    fn flops_of<'a>(&self, node: &Node, find: impl Fn(usize) -> &'a Node) -> f64 {
+    fn flops_of<'a>(&self, node: &TreeNode, find: impl Fn(usize) -> &'a TreeNode) -> f64 {
         let [a, b] = node.children.map(find);
         let involved = union(&a.labels, &b.labels).map(|label| self.costs.weights[label]);
         flops(involved.sum(), node.size)
@@ -70,12 +68,12 @@ impl Tree {
     }
 
     /// The results of all steps but the last.
-    pub(super) fn intermediates(&self) -> &[Node] {
+    pub(super) fn intermediates(&self) -> &[TreeNode] {
         let steps = &self.nodes[self.steps()];
         steps.split_last().map_or(&[], |(_, others)| others)
     }
 
-    fn cost_of<'a>(&self, node: &Node, find: impl Fn(usize) -> &'a Node) -> f64 {
+    fn cost_of<'a>(&self, node: &TreeNode, find: impl Fn(usize) -> &'a TreeNode) -> f64 {
         let [a, b] = node.children.map(find);
         self.costs.step(node.flops, &[a.size, b.size, node.size])
     }
@@ -88,7 +86,7 @@ impl Tree {
         log_sum(self.steps().map(|step| self.step_cost(step)))
     }
 
-    /// Makes the subtree of up to `leaves` tensors below each step optimal, the dearest steps first
+    /// Makes the subtree of up to `leaves` tensors below each step optimal, the costliest steps first
     /// and for as long as `proceed` agrees. Says whether anything was gained.
     pub(super) fn improve(&mut self, leaves: usize, mut proceed: impl FnMut() -> bool) -> bool {
         let mut steps: Vec<(f64, usize)> = self.steps().map(|s| (self.step_cost(s), s)).collect();
@@ -106,10 +104,10 @@ impl Tree {
         while frontier.len() < leaves {
             let steps = (0..frontier.len()).filter(|&i| self.steps().contains(&frontier[i]));
             let flops = |&i: &usize| self.nodes[frontier[i]].flops;
-            let Some(dearest) = steps.max_by(|a, b| flops(a).total_cmp(&flops(b))) else {
+            let Some(costliest) = steps.max_by(|a, b| flops(a).total_cmp(&flops(b))) else {
                 break;
             };
-            let step = frontier.swap_remove(dearest);
+            let step = frontier.swap_remove(costliest);
             frontier.extend(self.nodes[step].children);
             inner.push(step);
         }
@@ -137,11 +135,11 @@ impl Tree {
     }
 
     /// The best steps from `frontier` to `top`, with children numbered as in a path over `frontier`.
-    fn optimal_nodes(&self, frontier: &[usize], top: usize) -> Vec<Node> {
+    fn optimal_nodes(&self, frontier: &[usize], top: usize) -> Vec<TreeNode> {
         let inputs: Vec<&[usize]> = frontier.iter().map(|&n| &*self.nodes[n].labels).collect();
         let output = &self.nodes[top].labels;
         let mut within: Vec<usize> = (0..frontier.len()).map(|index| 1 << index).collect();
-        let mut fresh: Vec<Node> = Vec::new();
+        let mut fresh: Vec<TreeNode> = Vec::new();
         for children in optimal(&inputs, output, &self.costs).pairs {
             let find = |index: usize| match frontier.get(index) {
                 Some(&old) => &self.nodes[old],
@@ -154,7 +152,7 @@ impl Tree {
             let labels: Vec<usize> = union(&a.labels, &b.labels)
                 .filter(|label| others.clone().any(|o| o.binary_search(label).is_ok()))
                 .collect();
-            let mut node = Node {
+            let mut node = TreeNode {
                 size: self.costs.size(&labels),
                 labels,
                 children,

@@ -27,11 +27,8 @@ struct Uses(SmallVec<[usize; 2]>);
 
 impl Uses {
     fn add(&mut self, slot: usize, schedule: &Schedule) {
-        if !self
-            .0
-            .iter()
-            .any(|&other| other == slot || schedule.precedes(slot, other))
-        {
+        let covers = |&other: &usize| other == slot || schedule.precedes(slot, other);
+        if !self.0.iter().any(covers) {
             self.0.retain(|other| !schedule.precedes(*other, slot));
             self.0.push(slot);
         }
@@ -64,10 +61,9 @@ impl Gaps {
         for neighbour in before.into_iter().chain([start + size]) {
             if let Some((more, others)) = self.remove(neighbour) {
                 size += more;
-                others
-                    .0
-                    .into_iter()
-                    .for_each(|slot| uses.add(slot, schedule));
+                for slot in others.0 {
+                    uses.add(slot, schedule);
+                }
             }
         }
         let start = before.unwrap_or(start);
@@ -93,11 +89,16 @@ impl Gaps {
 
     /// The start of a gap at the arena's `end`, which can grow.
     fn take_last(&mut self, end: usize, slot: usize, schedule: &Schedule) -> Option<usize> {
-        let start = self
-            .ending_at(end)
-            .filter(|&start| self.usable(start, slot, schedule))?;
-        self.remove(start).map(|_| start)
+        let start = self.ending_at(end)?;
+        self.usable(start, slot, schedule)
+            .then(|| self.remove(start))?;
+        Some(start)
     }
+}
+
+/// The next multiple of [`ALIGNMENT`], unless that overflows.
+pub(super) fn aligned(bytes: usize) -> Option<usize> {
+    bytes.checked_next_multiple_of(ALIGNMENT)
 }
 
 fn temporaries(step: &Step) -> impl Iterator<Item = usize> {
@@ -111,13 +112,7 @@ impl Arena {
     /// Gives `None` if the total overflows. A temporary's first step writes it.
     pub(super) fn plan(program: &Program, schedule: &Schedule) -> Option<Self> {
         let count = program.temporaries.len();
-        let steps = || {
-            schedule
-                .slots
-                .iter()
-                .map(|slot| &program.steps[slot.step])
-                .enumerate()
-        };
+        let steps = || (schedule.slots.iter().map(|slot| &program.steps[slot.step])).enumerate();
         let (mut first, mut last) = (vec![None; count], vec![None; count]);
         for (slot, step) in steps() {
             for index in temporaries(step) {
@@ -127,11 +122,7 @@ impl Arena {
             }
         }
 
-        let size = |index: usize| {
-            program.temporaries[index]
-                .max(1)
-                .checked_next_multiple_of(ALIGNMENT)
-        };
+        let size = |index: usize| aligned(program.temporaries[index].max(1));
         let (mut offsets, mut uses) = (vec![None; count], vec![Uses::default(); count]);
         let (mut gaps, mut bytes) = (vec![Gaps::default(); schedule.streams], 0);
         for (slot, step) in steps() {
@@ -143,13 +134,10 @@ impl Arena {
                 }
                 let size = size(index)?;
                 let mut own_first = (stream..gaps.len()).chain(0..stream);
-                let start = own_first
-                    .find_map(|other| gaps[other].take(size, slot, schedule))
-                    .or_else(|| {
-                        gaps.iter_mut()
-                            .find_map(|gaps| gaps.take_last(bytes, slot, schedule))
-                    })
-                    .unwrap_or(bytes);
+                let gap = own_first.find_map(|other| gaps[other].take(size, slot, schedule));
+                let at_end = |gaps: &mut Gaps| gaps.take_last(bytes, slot, schedule);
+                let gap = gap.or_else(|| gaps.iter_mut().find_map(at_end));
+                let start = gap.unwrap_or(bytes);
                 bytes = bytes.max(start.checked_add(size)?);
                 offsets[index] = Some(start);
             }
@@ -160,9 +148,7 @@ impl Arena {
                 }
             }
         }
-        Some(Self {
-            offsets: offsets.into_iter().map(Option::unwrap_or_default).collect(),
-            bytes,
-        })
+        let offsets = offsets.into_iter().map(Option::unwrap_or_default).collect();
+        Some(Self { offsets, bytes })
     }
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Arrangement;
-use super::arena::Arena;
+use super::arena::{Arena, aligned};
 use super::planning::plan_steps;
 use super::routing::Routing;
 use super::schedule::Schedule;
 use crate::backend::{ALIGNMENT, Backend, Plan, PlanOptions, Replayable, Replays, RunMemory};
-use crate::base::Scalar;
+use crate::base::{Scalar, distinct};
 use crate::ir::{Buffer, Coefficient, Phase, Program};
 use crate::{Error, Result};
 
@@ -27,10 +27,6 @@ pub(crate) struct Executable {
     /// Whether those can be captured, and are worth it.
     as_graph: bool,
     /// The inputs and outputs that those use, and whether they use a parameter.
-    #[cfg_attr(
-        not(feature = "cuda"),
-        allow(dead_code, reason = "only a capture reads it")
-    )]
     frozen: (Vec<usize>, Vec<usize>, bool),
     /// The temporaries, and after them each stream's workspace.
     scratch_bytes: usize,
@@ -46,7 +42,7 @@ const BETWEEN_REPORTS: f64 = 2e-3;
 const FEW_INPUTS: usize = 4;
 
 fn too_large() -> Error {
-    Error::TooLarge("the memory for intermediate results".to_owned())
+    err!(TooLarge: "the memory for intermediate results")
 }
 
 impl Executable {
@@ -64,12 +60,9 @@ impl Executable {
         for problem in problems {
             workspace = backend.least_workspace(problem)?.max(workspace);
         }
-        let workspaces = workspace
-            .checked_next_multiple_of(ALIGNMENT)
-            .and_then(|each| each.checked_mul(schedule.streams));
-        workspaces
-            .and_then(|bytes| bytes.checked_add(arena.bytes))
-            .ok_or_else(too_large)
+        let workspaces = aligned(workspace).and_then(|each| each.checked_mul(schedule.streams));
+        let all = workspaces.and_then(|bytes| bytes.checked_add(arena.bytes));
+        all.ok_or_else(too_large)
     }
 
     /// Kernels are chosen to keep the scratch within `room` bytes, where any can.
@@ -93,26 +86,19 @@ impl Executable {
         }
         let (mut workspaces, mut scratch_bytes) = (Vec::new(), arena.bytes);
         for bytes in largest {
-            let start = scratch_bytes
-                .checked_next_multiple_of(ALIGNMENT)
-                .ok_or_else(too_large)?;
+            let start = aligned(scratch_bytes).ok_or_else(too_large)?;
             scratch_bytes = start.checked_add(bytes).ok_or_else(too_large)?;
             workspaces.push(start);
         }
         let launches = schedule.slots.iter().map(|slot| {
             let (plan, start) = (plans[slot.step].clone(), workspaces[slot.stream]);
             let workspace = start..start + plan.workspace_bytes();
-            (
-                plan,
-                Routing::new(&program.steps[slot.step], &arena.offsets, workspace),
-            )
+            let step = &program.steps[slot.step];
+            (plan, Routing::new(step, &arena.offsets, workspace))
         });
 
-        let before = |phase| {
-            schedule
-                .slots
-                .partition_point(|slot| program.steps[slot.step].phase < phase)
-        };
+        let slots = &schedule.slots;
+        let before = |phase| slots.partition_point(|slot| program.steps[slot.step].phase < phase);
         let replayed = before(Phase::Replayed)..before(Phase::Direct);
         let worthwhile = match &schedule.slots[replayed.clone()] {
             [] => false,
@@ -138,11 +124,8 @@ impl Executable {
     /// An estimate of the host memory that it holds.
     pub(crate) fn host_bytes(&self) -> usize {
         let each = size_of::<crate::ir::Step>() + size_of::<Routing>() + 512;
-        let steps = self
-            .launches
-            .iter()
-            .map(|(plan, _)| each + plan.host_bytes());
-        size_of::<Self>() + steps.sum::<usize>()
+        let plans = self.launches.iter().map(|(plan, _)| plan.host_bytes());
+        size_of::<Self>() + each * self.launches.len() + plans.sum::<usize>()
     }
 
     pub(crate) fn program(&self) -> &Program {
@@ -155,11 +138,7 @@ impl Executable {
 
     /// Those of a run, which leaves out the steps that run once.
     pub(crate) fn flops(&self) -> f64 {
-        let steps = self
-            .program
-            .steps
-            .iter()
-            .filter(|step| step.phase != Phase::Once);
+        let steps = (self.program.steps.iter()).filter(|step| step.phase != Phase::Once);
         steps.fold(0.0, |flops, step| flops + step.problem.flops())
     }
 
@@ -180,11 +159,8 @@ impl Executable {
             self.launch(0..start, backend, memory)?;
         }
         let done = self.as_graph && replays.launch(backend, self, memory)?;
-        self.launch(
-            if done { end } else { start }..self.launches.len(),
-            backend,
-            memory,
-        )
+        let rest = if done { end } else { start }..self.launches.len();
+        self.launch(rest, backend, memory)
     }
 
     /// Enqueues the steps in turn, without allocating. With a `report`, it waits for the device now
@@ -228,12 +204,9 @@ impl Executable {
     ) -> Result<()> {
         for slot in slots {
             let (plan, routing) = &self.launches[slot];
-            let scalars = self.program.steps[self.schedule.slots[slot].step]
-                .scalars
-                .iter();
-            let scalars: SmallVec<[Scalar; 8]> = scalars
-                .map(|scalar| scalar.value(memory.parameters))
-                .collect();
+            let step = &self.program.steps[self.schedule.slots[slot].step];
+            let scalars = step.scalars.iter().map(|own| own.value(memory.parameters));
+            let scalars: SmallVec<[Scalar; 8]> = scalars.collect();
             routing.execute(backend, plan, memory, &scalars)?;
         }
         Ok(())
@@ -241,10 +214,7 @@ impl Executable {
 }
 
 fn frozen(program: &Program) -> (Vec<usize>, Vec<usize>, bool) {
-    let steps = program
-        .steps
-        .iter()
-        .filter(|step| step.phase == Phase::Replayed);
+    let steps = (program.steps.iter()).filter(|step| step.phase == Phase::Replayed);
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
     for access in steps.clone().flat_map(|step| step.accesses()) {
         match access.buffer {
@@ -253,16 +223,9 @@ fn frozen(program: &Program) -> (Vec<usize>, Vec<usize>, bool) {
             Buffer::Temporary(_) => {}
         }
     }
-    for indices in [&mut inputs, &mut outputs] {
-        indices.sort_unstable();
-        indices.dedup();
-    }
     let mut scalars = steps.flat_map(|step| &step.scalars);
-    (
-        inputs,
-        outputs,
-        scalars.any(|scalar| matches!(scalar, Coefficient::Parameter { .. })),
-    )
+    let parameters = scalars.any(|scalar| matches!(scalar, Coefficient::Parameter { .. }));
+    (distinct(inputs), distinct(outputs), parameters)
 }
 
 impl Replayable for Executable {
@@ -292,25 +255,17 @@ impl Replayable for Executable {
 impl fmt::Display for Executable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let routes: Vec<String> = self.launches.iter().map(|(plan, _)| plan.route()).collect();
-        let width = routes
-            .iter()
-            .map(|route| route.chars().count())
-            .fold("route".len(), usize::max);
+        let lengths = routes.iter().map(|route| route.chars().count());
+        let width = lengths.fold("route".len(), usize::max);
         write!(f, "step     flops  {:width$}  stream  operation", "route")?;
         for ((slot, route), number) in self.schedule.slots.iter().zip(routes).zip(1..) {
             let step = &self.program.steps[slot.step];
-            let once = if step.phase == Phase::Once {
-                " (once)"
-            } else {
-                ""
-            };
-            write!(
-                f,
-                "\n{number:>4}  {:>8.2e}  {route:width$}  {:>6}  {}{once}",
-                step.problem.flops(),
-                slot.stream,
-                step.description
-            )?;
+            write!(f, "\n{number:>4}  {:>8.2e}", step.problem.flops())?;
+            let (stream, description) = (slot.stream, &step.description);
+            write!(f, "  {route:width$}  {stream:>6}  {description}")?;
+            if step.phase == Phase::Once {
+                f.write_str(" (once)")?;
+            }
         }
         Ok(())
     }

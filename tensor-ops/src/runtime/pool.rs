@@ -15,10 +15,8 @@ pub(crate) struct Lease(Arc<HostPool>, usize);
 
 impl HostPool {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self {
-            limit,
-            in_use: AtomicUsize::new(0),
-        })
+        let in_use = AtomicUsize::new(0);
+        Arc::new(Self { limit, in_use })
     }
 
     pub(crate) fn in_use(&self) -> usize {
@@ -26,11 +24,7 @@ impl HostPool {
     }
 
     pub(crate) fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease> {
-        let grow = |in_use: usize| {
-            in_use
-                .checked_add(bytes)
-                .filter(|grown| *grown <= self.limit)
-        };
+        let grow = |in_use: usize| in_use.checked_add(bytes).filter(|&sum| sum <= self.limit);
         match self.in_use.fetch_update(Relaxed, Relaxed, grow) {
             Ok(_) => Ok(Lease(Arc::clone(self), bytes)),
             Err(in_use) => Err(Error::OutOfMemory {

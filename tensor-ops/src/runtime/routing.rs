@@ -10,9 +10,9 @@ use crate::base::Scalar;
 use crate::ir::{Access, Buffer, Step};
 
 /// Bytes of writable memory: of the scratch, or else of the output with this index.
-type Piece = (Option<usize>, Range<usize>);
+type Region = (Option<usize>, Range<usize>);
 
-enum Source {
+enum Origin {
     Input(usize),
     Piece(usize),
 }
@@ -20,8 +20,8 @@ enum Source {
 /// Where one step's operands lie.
 pub(super) struct Routing {
     /// Sorted and disjoint. Inputs that overlap share one.
-    pieces: SmallVec<[Piece; 4]>,
-    inputs: SmallVec<[(Source, Range<usize>); 2]>,
+    pieces: SmallVec<[Region; 4]>,
+    inputs: SmallVec<[(Origin, Range<usize>); 2]>,
     /// The piece of each output, then that of the workspace.
     written: SmallVec<[usize; 2]>,
 }
@@ -32,14 +32,11 @@ impl Routing {
         let locate = |Access { buffer, bytes }: &Access| match *buffer {
             Buffer::Input(index) => Err(index),
             Buffer::Output(index) => Ok((Some(index), bytes.clone())),
-            Buffer::Temporary(index) => Ok((
-                None,
-                offsets[index] + bytes.start..offsets[index] + bytes.end,
-            )),
+            Buffer::Temporary(at) => Ok((None, offsets[at] + bytes.start..offsets[at] + bytes.end)),
         };
-        let order = |(region, bytes): &Piece| (*region, bytes.start, bytes.end);
+        let order = |(region, bytes): &Region| (*region, bytes.start, bytes.end);
 
-        let mut pieces: SmallVec<[Piece; 4]> = step.inputs.iter().flat_map(locate).collect();
+        let mut pieces: SmallVec<[Region; 4]> = step.inputs.iter().flat_map(locate).collect();
         pieces.sort_unstable_by_key(order);
         pieces.dedup_by(|next, kept| {
             let overlap = next.0 == kept.0 && next.1.start < kept.1.end;
@@ -48,32 +45,26 @@ impl Routing {
             }
             overlap
         });
-        let outputs = step
-            .outputs
-            .iter()
-            .map(|access| locate(access).expect("no step writes an input"));
-        let written: SmallVec<[Piece; 2]> = outputs.chain([(None, workspace)]).collect();
+        let output = |access| locate(access).expect("no step writes an input");
+        let outputs = step.outputs.iter().map(output);
+        let written: SmallVec<[Region; 2]> = outputs.chain([(None, workspace)]).collect();
         pieces.extend(written.iter().cloned());
         pieces.sort_unstable_by_key(order);
-        assert!(
-            pieces
-                .windows(2)
-                .all(|pair| pair[0].0 != pair[1].0 || pair[0].1.end <= pair[1].1.start),
-            "an output of `{}` overlaps another operand",
-            step.description
-        );
+        let disjoint = pieces.is_sorted_by(|a, b| a.0 != b.0 || a.1.end <= b.1.start);
+        let name = &step.description;
+        assert!(disjoint, "an output of `{name}` overlaps another operand");
 
-        let holding = |(region, bytes): &Piece| {
+        let holding = |(region, bytes): &Region| {
             pieces.partition_point(|(other, piece)| {
                 (other, piece.start, piece.end) <= (region, bytes.start, usize::MAX)
             }) - 1
         };
         let inputs = step.inputs.iter().map(|access| match locate(access) {
-            Err(index) => (Source::Input(index), access.bytes.clone()),
+            Err(index) => (Origin::Input(index), access.bytes.clone()),
             Ok(place) => {
                 let piece = holding(&place);
                 let start = place.1.start - pieces[piece].1.start;
-                (Source::Piece(piece), start..start + place.1.len())
+                (Origin::Piece(piece), start..start + place.1.len())
             }
         });
         Self {
@@ -96,32 +87,23 @@ impl Routing {
         let (mut region, mut rest, mut position) = (None, memory.scratch.reborrow(), 0);
         for (wanted, bytes) in &self.pieces {
             if let Some(index) = wanted.filter(|_| *wanted != region) {
-                rest = outputs
-                    .nth(index - passed)
-                    .expect("a run gives every output")
-                    .reborrow();
+                let output = outputs.nth(index - passed);
+                rest = output.expect("a run gives every output").reborrow();
                 (region, passed, position) = (*wanted, index + 1, 0);
             }
-            let (before, after) = rest.split_at_mut(bytes.end - position);
-            pieces.push(Some(
-                before.slice(bytes.start - position..bytes.end - position),
-            ));
+            let within = bytes.start - position..bytes.end - position;
+            let (before, after) = rest.split_at_mut(within.end);
+            pieces.push(Some(before.slice(within)));
             (rest, position) = (after, bytes.end);
         }
 
-        let mut written: SmallVec<[BytesMut<'_>; 4]> = self
-            .written
-            .iter()
-            .filter_map(|&piece| pieces[piece].take())
-            .collect();
+        let written = self.written.iter().filter_map(|&at| pieces[at].take());
+        let mut written: SmallVec<[BytesMut<'_>; 4]> = written.collect();
         let workspace = written.pop().expect("every step has a workspace");
+        let unwritten = |piece: usize| pieces[piece].as_ref().expect("it is not written");
         let sources = self.inputs.iter().map(|(source, bytes)| match *source {
-            Source::Input(index) => (memory.inputs)(index).slice(bytes.clone()),
-            Source::Piece(piece) => pieces[piece]
-                .as_ref()
-                .expect("it is not written")
-                .as_bytes()
-                .slice(bytes.clone()),
+            Origin::Input(index) => (memory.inputs)(index).slice(bytes.clone()),
+            Origin::Piece(piece) => unwritten(piece).as_bytes().slice(bytes.clone()),
         });
         let sources: SmallVec<[Bytes<'_>; 4]> = sources.collect();
         backend.execute(plan, &sources, &mut written, scalars, workspace)

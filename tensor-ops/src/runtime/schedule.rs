@@ -4,14 +4,12 @@
 //! priority, and then the longest path to the end, goes to the stream where it can start first.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use ordered_float::OrderedFloat;
 use smallvec::SmallVec;
 
 use crate::backend::Backend;
-use crate::ir::hazards::Hazards;
-use crate::ir::{Buffer, Phase, Program};
+use crate::ir::{Buffer, Hazards, Phase, Program, topological_order};
 
 /// The streams to use unless asked otherwise: as many as a card has queues by default.
 pub(crate) const STREAMS: usize = 8;
@@ -32,7 +30,7 @@ pub(crate) enum Arrangement {
 }
 
 /// One step's place.
-pub(crate) struct Slot {
+pub(crate) struct ScheduledStep {
     /// The step's index in the program.
     pub(crate) step: usize,
     pub(crate) stream: usize,
@@ -44,7 +42,7 @@ pub(crate) struct Slot {
 
 pub(crate) struct Schedule {
     /// In the order of launching.
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) slots: Vec<ScheduledStep>,
     /// How many streams have work.
     pub(crate) streams: usize,
     /// The predicted time of a run.
@@ -69,55 +67,30 @@ fn join(clock: &mut [usize], other: &[usize]) {
 }
 
 fn dependencies(program: &Program) -> Vec<Vec<usize>> {
-    let mut hazards = Hazards::default();
-    let steps = program.steps.iter().enumerate();
-    steps
-        .map(|(index, step)| {
-            let reads = step.inputs.iter().map(|access| access.buffer);
-            let reads = reads.filter(|buffer| !matches!(buffer, Buffer::Input(_)));
-            let writes = step.outputs.iter().map(|access| access.buffer);
-            let mut earlier = hazards.add(index, reads, writes);
-            earlier.extend(&step.after);
-            earlier
-        })
-        .collect()
+    let mut hazards = Hazards::new();
+    let steps = program.steps.iter().enumerate().map(|(index, step)| {
+        let reads = step.inputs.iter().map(|access| access.buffer);
+        let reads = reads.filter(|buffer| !matches!(buffer, Buffer::Input(_)));
+        let writes = step.outputs.iter().map(|access| access.buffer);
+        let mut earlier = hazards.add(index, reads, writes);
+        earlier.extend(&step.after);
+        earlier
+    });
+    steps.collect()
 }
 
 /// The steps in the order of launching.
 fn prioritise(program: &Program, dependencies: &[Vec<usize>], seconds: &[f64]) -> Vec<usize> {
-    let count = program.steps.len();
-    let (mut followers, mut path) = (vec![SmallVec::<[usize; 2]>::new(); count], seconds.to_vec());
-    for step in (0..count).rev() {
+    let mut path = seconds.to_vec();
+    for step in (0..seconds.len()).rev() {
         for &earlier in &dependencies[step] {
-            followers[earlier].push(step);
             path[earlier] = path[earlier].max(seconds[earlier] + path[step]);
         }
     }
-    let rank = |index: usize| {
-        let step = &program.steps[index];
-        (
-            Reverse(step.phase),
-            step.priority,
-            OrderedFloat(path[index]),
-            Reverse(index),
-        )
-    };
-    let mut missing: Vec<usize> = dependencies.iter().map(Vec::len).collect();
-    let mut ready: BinaryHeap<_> = (0..count)
-        .filter(|&step| missing[step] == 0)
-        .map(rank)
-        .collect();
-    let mut order = Vec::with_capacity(count);
-    while let Some((.., Reverse(step))) = ready.pop() {
-        order.push(step);
-        for &follower in &followers[step] {
-            missing[follower] -= 1;
-            if missing[follower] == 0 {
-                ready.push(rank(follower));
-            }
-        }
-    }
-    order
+    topological_order(dependencies, |index| {
+        let (step, path) = (&program.steps[index], OrderedFloat(path[index]));
+        (Reverse(step.phase), step.priority, path, Reverse(index))
+    })
 }
 
 impl Schedule {
@@ -158,12 +131,8 @@ impl Schedule {
                 slot_of[step] = schedule.slots.len();
                 let earlier = dependencies[step].iter().map(|&step| slot_of[step]);
                 let large = seconds[step] - launch >= FILLS_THE_DEVICE;
-                let open = if large {
-                    &mut streams[..1]
-                } else {
-                    &mut streams[..]
-                };
-                schedule.place(step, seconds[step], earlier.collect(), open);
+                let open = if large { 1 } else { streams.len() };
+                schedule.place(step, seconds[step], earlier.collect(), &mut streams[..open]);
             }
             for stream in &streams {
                 join(&mut past.clock, &stream.clock);
@@ -188,10 +157,8 @@ impl Schedule {
                 let slot = &self.slots[slot];
                 slot.time[1] + if slot.stream == index { 0.0 } else { CROSSING }
             });
-            (
-                OrderedFloat(ends.fold(streams[index].free_at, f64::max)),
-                index,
-            )
+            let start = ends.fold(streams[index].free_at, f64::max);
+            (OrderedFloat(start), index)
         };
         let (OrderedFloat(start), index) =
             (0..streams.len()).map(start_on).min().unwrap_or_default();
@@ -209,7 +176,7 @@ impl Schedule {
         stream.free_at = start + seconds;
         self.clocks.extend(&stream.clock);
         self.streams = self.streams.max(index + 1);
-        self.slots.push(Slot {
+        self.slots.push(ScheduledStep {
             step,
             stream: index,
             follows,

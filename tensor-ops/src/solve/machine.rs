@@ -55,12 +55,12 @@ impl Script {
 
 /// A script that is ready to run.
 pub(super) struct Routine {
-    parts: Vec<Part>,
+    parts: Vec<Stage>,
     /// A graph would not pay for itself in a routine that runs once.
     has_run: bool,
 }
 
-enum Part {
+enum Stage {
     Program(Box<Executable>, Replays),
     Call(Application),
 }
@@ -226,7 +226,7 @@ impl<T: Element> Machine<T> {
         for line in &script.lines {
             if let Some(application) = self.lower(line, &mut program)? {
                 parts.push(self.plan(mem::take(&mut program), tuning)?);
-                parts.push(Part::Call(application));
+                parts.push(Stage::Call(application));
             }
         }
         parts.push(self.plan(program, tuning)?);
@@ -234,7 +234,7 @@ impl<T: Element> Machine<T> {
         Ok(Routine { parts, has_run })
     }
 
-    fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Part> {
+    fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Stage> {
         let effort = tuning.map_or(Effort::Reused, |budget| Effort::Tuned { budget });
         let (backend, options) = (self.device.backend(), PlanOptions::new(effort));
         let executable = Executable::new(program, backend, &options, Arrangement::InOrder, None)?;
@@ -242,7 +242,7 @@ impl<T: Element> Machine<T> {
         if bytes > self.scratch.1 {
             self.scratch = (backend.allocate(bytes, Contents::ForOverwrite)?, bytes);
         }
-        Ok(Part::Program(Box::new(executable), Replays::default()))
+        Ok(Stage::Program(Box::new(executable), Replays::default()))
     }
 
     /// Enqueues a routine. `operators` are those that the machine was made with.
@@ -254,8 +254,8 @@ impl<T: Element> Machine<T> {
         let (backend, inputs) = (self.device.backend(), operands(operators));
         for part in &mut routine.parts {
             let (executable, replays) = match part {
-                Part::Program(executable, replays) => (executable, replays),
-                &mut Part::Call(Application(operator, from, to)) => {
+                Stage::Program(executable, replays) => (executable, replays),
+                &mut Stage::Call(Application(operator, from, to)) => {
                     let [from, to] = [from, to].map(|slot| self.geometry.view(slot).bytes());
                     let middle = from.start.max(to.start);
                     let (low, high) = self.vectors.bytes_mut().split_at_mut(middle);

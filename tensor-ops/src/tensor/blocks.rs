@@ -3,16 +3,13 @@
 use std::ops::Range;
 
 use crate::backend::Contents;
-use crate::base::host_memory::host_zeros;
-use crate::base::layout::Layout;
+use crate::base::{Layout, host_zeros};
 use crate::{Device, Element, Result, Tensor};
 
 /// Ranges of elements that cover `0..len`: one if that is small, and never more than 32.
 pub(crate) fn blocks(len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
     let step = len.div_ceil(32).max(1 << 18);
-    (0..len)
-        .step_by(step)
-        .map(move |start| start..len.min(start + step))
+    (0..len.div_ceil(step)).map(move |block| block * step..len.min((block + 1) * step))
 }
 
 impl<T: Element> Tensor<T> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{AsOperand, DType, Element, Result, Tensor, TensorView, TensorViewMut};
+use crate::{AsOperand, Element, Result, Tensor, TensorView, TensorViewMut};
 
 /// A tensor with more elements shows only [`EDGE`] indices at each end of an axis.
 const WHOLE: usize = 1000;
@@ -22,21 +22,15 @@ struct Page {
 impl Page {
     fn add<T: Element>(&mut self, view: &TensorView<'_, T>, depth: usize) -> Result<()> {
         // Axes of extent 1 go in one call, since thousands of calls would overflow the stack.
-        let units = view
-            .shape()
-            .iter()
-            .take_while(|&&extent| extent == 1)
-            .count();
+        let shape = view.shape();
+        let units = shape.iter().take_while(|&&extent| extent == 1).count();
         if units > 0 {
             self.pending += &"[".repeat(units);
-            self.add(
-                &view.clone().reshape(&view.shape()[units..])?,
-                depth + units,
-            )?;
+            self.add(&view.clone().reshape(&shape[units..])?, depth + units)?;
             self.pending += &"]".repeat(units);
             return Ok(());
         }
-        let Some((&extent, rest)) = view.shape().split_first() else {
+        let Some((&extent, rest)) = shape.split_first() else {
             let number = self.number(view.item()?);
             self.cells.push((std::mem::take(&mut self.pending), number));
             return Ok(());
@@ -69,7 +63,7 @@ impl Page {
     fn number<T: Element>(&self, value: T) -> String {
         let part = |part: f64| match self.precision {
             Some(digits) => format!("{part:.digits$}"),
-            None if matches!(T::DTYPE, DType::F64 | DType::C128) => format!("{part:?}"),
+            None if T::DTYPE.is_double() => format!("{part:?}"),
             None => format!("{:?}", part as f32),
         };
         let value = value.to_complex();
@@ -85,20 +79,13 @@ fn print<T: Element>(view: &TensorView<'_, T>, f: &mut fmt::Formatter<'_>) -> fm
     if view.shape().contains(&0) {
         return f.write_str("[]");
     }
-    let mut page = Page {
-        precision: f.precision(),
-        elide: view.layout.len() > WHOLE,
-        ..Page::default()
-    };
+    let mut page = Page::default();
+    (page.precision, page.elide) = (f.precision(), view.layout.len() > WHOLE);
     if let Err(error) = page.add(view, 0) {
         return write!(f, "<{error}>");
     }
-    let width = page
-        .cells
-        .iter()
-        .map(|(_, number)| number.len())
-        .max()
-        .unwrap_or(0);
+    let widths = page.cells.iter().map(|(_, number)| number.len());
+    let width = widths.max().unwrap_or(0);
     for (before, number) in &page.cells {
         write!(f, "{before}{number:>width$}")?;
     }

@@ -3,7 +3,7 @@
 use super::eager::{Eager, Request};
 use super::operand::{Inputs, List};
 use crate::base::Scalar;
-use crate::ops::contract::{Factors, PLAIN, Scaling};
+use crate::ops::contract::{AlphaBeta, PLAIN, Scaling};
 use crate::{
     Einsum, EinsumPlan, Element, OperandKind, Operands, Result, SparseMatrix, Tensor, TensorViewMut,
 };
@@ -46,7 +46,7 @@ pub fn einsum<O: OperandKind>(
 }
 
 impl Einsum {
-    fn eager<'a>(&'a self, inputs: &'a dyn Inputs, factors: &'a Factors) -> Eager<'a> {
+    fn eager<'a>(&'a self, inputs: &'a dyn Inputs, factors: &'a AlphaBeta) -> Eager<'a> {
         let scaling = Scaling::new(inputs.count(), *factors);
         Eager::new(Request::Einsum(self, scaling), inputs, factors)
     }
@@ -62,8 +62,8 @@ impl Einsum {
         operands: impl Operands<O>,
         out: impl Into<TensorViewMut<'o, O::Element>>,
     ) -> Result<()> {
-        self.eager(&List::of(&operands), &PLAIN)
-            .write(out.into().destination())
+        let inputs = List::of(&operands);
+        self.eager(&inputs, &PLAIN).write(out.into().destination())
     }
 
     /// `out = alpha · einsum(operands) + beta · out`. If `beta` is zero, `out` is not read.
@@ -74,8 +74,8 @@ impl Einsum {
         beta: T::Scalar,
         out: impl Into<TensorViewMut<'o, T>>,
     ) -> Result<()> {
-        let factors = [alpha, beta].map(Scalar::of);
-        self.eager(&List::of(&operands), &factors)
+        let (inputs, factors) = (List::of(&operands), [alpha, beta].map(Scalar::of));
+        self.eager(&inputs, &factors)
             .write(out.into().destination())
     }
 

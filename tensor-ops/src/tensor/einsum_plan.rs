@@ -9,9 +9,9 @@ use super::operand::{Destination, Inputs, List};
 use crate::backend::{Contents, Effort, RunMemory, Storage, Version};
 use crate::base::Scalar;
 use crate::ops::Op;
-use crate::ops::contract::{Contract, Factors, Memo, PLAIN, Planned, Scaling, check_result};
+use crate::ops::contract::{AlphaBeta, Contract, PLAIN, Planned, RunState, Scaling, check_result};
 use crate::{
-    Device, Einsum, Element, Error, OperandKind, Operands, Order, Result, SparseMatrix, Tensor,
+    Device, Einsum, Element, OperandKind, Operands, Order, Result, SparseMatrix, Tensor,
     TensorViewMut,
 };
 
@@ -41,25 +41,35 @@ const VARIANTS: usize = 16;
 /// # Ok::<(), tensor_ops::Error>(())
 /// ```
 pub struct EinsumPlan<T> {
-    untyped: Untyped,
-    element: PhantomData<T>,
-}
-
-struct Untyped {
     einsum: Einsum,
     device: Device,
     /// The one that ran last comes first. Never empty.
-    variants: Vec<(Planned, Memo)>,
+    variants: Vec<(Planned, RunState)>,
     /// What each constant operand held in the last run.
     constants: Vec<Option<Version>>,
     scratch: Storage,
     scratch_bytes: usize,
+    element: PhantomData<T>,
 }
 
 impl<T: Element> EinsumPlan<T> {
     pub(super) fn new(einsum: &Einsum, inputs: &dyn Inputs) -> Result<Self> {
+        let (device, backend) = (inputs.device(), inputs.device().backend());
+        (inputs.iter()).try_for_each(|input| device.check_holds(input.device))?;
+        let op = Contract::new(einsum.clone(), Scaling::new(inputs.count(), PLAIN));
+        let planned = op.plan(&arguments(inputs, None), backend, Effort::Reused, None)?;
+        let (mut einsum, scratch_bytes) = (op.einsum, planned.work.scratch_bytes());
+        if let Order::Search { .. } = einsum.settings.order {
+            // Other layouts of the operands follow the same path, without another search.
+            einsum.settings.order = Order::Path(planned.path.positions());
+        }
         Ok(Self {
-            untyped: Untyped::new(einsum, inputs)?,
+            constants: vec![None; einsum.settings.constants.len()],
+            einsum,
+            device: device.clone(),
+            variants: vec![(planned, RunState::default())],
+            scratch: backend.allocate(scratch_bytes, Contents::ForOverwrite)?,
+            scratch_bytes,
             element: PhantomData,
         })
     }
@@ -69,13 +79,11 @@ impl<T: Element> EinsumPlan<T> {
         &mut self,
         operands: impl Operands<O>,
     ) -> Result<Tensor<T>> {
-        let inputs: &dyn Inputs = &List::of(&operands);
-        let planned = &self.untyped.current().result;
+        let (inputs, planned) = (List::of(&operands), &self.current().result);
         check_result(planned.pattern.as_ref(), None)?;
-        let (device, layout) = (self.untyped.stream_of(inputs), planned.layout.clone());
+        let (device, layout) = (self.stream_of(&inputs), planned.layout.clone());
         let mut result = Tensor::allocate(device, layout, Contents::ForOverwrite)?;
-        self.untyped
-            .run(inputs, result.view_mut().destination(), PLAIN, None)?;
+        self.execute(&inputs, result.view_mut().destination(), PLAIN, None)?;
         Ok(result)
     }
 
@@ -89,8 +97,7 @@ impl<T: Element> EinsumPlan<T> {
         operands: impl Operands<O>,
         out: impl Into<TensorViewMut<'o, T>>,
     ) -> Result<()> {
-        self.untyped
-            .run(&List::of(&operands), out.into().destination(), PLAIN, None)
+        self.execute(&List::of(&operands), out.into().destination(), PLAIN, None)
     }
 
     /// `out = alpha · einsum(operands) + beta · out`. If `beta` is zero, `out` is not read.
@@ -101,13 +108,8 @@ impl<T: Element> EinsumPlan<T> {
         beta: T::Scalar,
         out: impl Into<TensorViewMut<'o, T>>,
     ) -> Result<()> {
-        let factors = [alpha, beta].map(Scalar::of);
-        self.untyped.run(
-            &List::of(&operands),
-            out.into().destination(),
-            factors,
-            None,
-        )
+        let (inputs, factors) = (List::of(&operands), [alpha, beta].map(Scalar::of));
+        self.execute(&inputs, out.into().destination(), factors, None)
     }
 
     /// `out` = what these slices add to the result, so the outputs of ranges that cover
@@ -119,46 +121,31 @@ impl<T: Element> EinsumPlan<T> {
         out: impl Into<TensorViewMut<'o, T>>,
     ) -> Result<()> {
         if slices.start > slices.end || slices.end > self.slices() {
-            return Err(Error::Shape(format!(
-                "there are no slices {slices:?} in a plan of {}",
-                self.slices()
-            )));
+            bail!(Shape: "there are no slices {slices:?} in a plan of {}", self.slices());
         }
-        self.untyped.run(
-            &List::of(&operands),
-            out.into().destination(),
-            PLAIN,
-            Some(slices),
-        )
+        let inputs = List::of(&operands);
+        self.execute(&inputs, out.into().destination(), PLAIN, Some(slices))
     }
 
     /// How many slices the [memory limit](Einsum::memory_limit) takes: 1 if there is none.
     pub fn slices(&self) -> u64 {
-        self.untyped.current().work.slices()
-    }
-
-    #[cfg(feature = "mpi")]
-    pub(super) fn slicing(&self) -> &crate::order::Slicing {
-        &self.untyped.current().slicing
+        self.current().work.slices()
     }
 
     /// The device that the plan is for.
     pub fn device(&self) -> &Device {
-        &self.untyped.device
+        &self.device
     }
 
     /// The operands, the result and the scratch together: all the device memory of a run.
     pub fn peak_bytes(&self) -> usize {
-        self.untyped
-            .current()
-            .signature
-            .given_bytes()
-            .saturating_add(self.scratch_bytes())
+        let given = self.current().signature.given_bytes();
+        given.saturating_add(self.scratch_bytes)
     }
 
     /// Whether the result is a sparse matrix, which takes [`run_sparse`](Self::run_sparse).
     pub fn has_sparse_result(&self) -> bool {
-        self.untyped.current().result.pattern.is_some()
+        self.current().result.pattern.is_some()
     }
 
     /// Computes a new sparse matrix, as [`Einsum::run_sparse`] does.
@@ -166,14 +153,9 @@ impl<T: Element> EinsumPlan<T> {
         &mut self,
         operands: impl Operands<O>,
     ) -> Result<SparseMatrix<T>> {
-        let inputs: &dyn Inputs = &List::of(&operands);
-        let (device, planned) = (
-            self.untyped.stream_of(inputs),
-            &self.untyped.current().result,
-        );
-        let mut result = SparseMatrix::for_result(device, planned)?;
-        self.untyped
-            .run(inputs, result.destination(), PLAIN, None)?;
+        let inputs = List::of(&operands);
+        let mut result = SparseMatrix::for_result(self.stream_of(&inputs), &self.current().result)?;
+        self.execute(&inputs, result.destination(), PLAIN, None)?;
         Ok(result)
     }
 
@@ -183,84 +165,51 @@ impl<T: Element> EinsumPlan<T> {
         operands: impl Operands<O>,
         out: &mut SparseMatrix<T>,
     ) -> Result<()> {
-        self.untyped
-            .run(&List::of(&operands), out.destination(), PLAIN, None)
+        self.execute(&List::of(&operands), out.destination(), PLAIN, None)
     }
 
     /// The shape of the result.
     pub fn output_shape(&self) -> &[usize] {
-        self.untyped.current().result.shape()
+        self.current().result.shape()
     }
 
     /// The order of contraction in opt_einsum's form, as [`Order::Path`] takes it.
     pub fn path(&self) -> Vec<Vec<usize>> {
-        self.untyped.current().path.positions()
+        self.current().path.positions()
     }
 
     /// The real floating-point operations of a run. A multiply-add is 2, or 8 when it is complex.
     pub fn flops(&self) -> f64 {
-        self.untyped.current().work.flops()
+        self.current().work.flops()
     }
 
     /// The memory that the plan holds on its device, for intermediate results and workspace.
     pub fn scratch_bytes(&self) -> usize {
-        self.untyped.scratch_bytes
-    }
-}
-
-impl Untyped {
-    fn new(einsum: &Einsum, inputs: &dyn Inputs) -> Result<Self> {
-        let device = inputs.device();
-        (inputs.iter()).try_for_each(|input| device.check_holds(input.device))?;
-        let op = Contract::new(einsum.clone(), Scaling::new(inputs.count(), PLAIN));
-        let compiled = op.plan(
-            &arguments(inputs, None),
-            device.backend(),
-            Effort::Reused,
-            None,
-        )?;
-        let scratch_bytes = compiled.work.scratch_bytes();
-        // Other layouts of the operands follow the same path, without another search.
-        let order = match &einsum.settings.order {
-            Order::Search { .. } => Order::Path(compiled.path.positions()),
-            other => other.clone(),
-        };
-        Ok(Self {
-            einsum: einsum.clone().order(order),
-            device: device.clone(),
-            variants: vec![(compiled, Memo::default())],
-            constants: vec![None; einsum.settings.constants.len()],
-            scratch: device
-                .backend()
-                .allocate(scratch_bytes, Contents::ForOverwrite)?,
-            scratch_bytes,
-        })
+        self.scratch_bytes
     }
 
-    fn current(&self) -> &Planned {
+    pub(super) fn current(&self) -> &Planned {
         &self.variants[0].0
     }
 
     /// The device of the first operand, if there is one.
     fn stream_of<'a>(&'a self, inputs: &'a dyn Inputs) -> &'a Device {
-        inputs
-            .iter()
-            .next()
-            .map_or(&self.device, |first| first.device)
+        let first = inputs.iter().next();
+        first.map_or(&self.device, |first| first.device)
     }
 
-    fn run(
+    fn execute(
         &mut self,
         inputs: &dyn Inputs,
         out: Destination<'_>,
-        factors: Factors,
+        factors: AlphaBeta,
         slices: Option<Range<u64>>,
     ) -> Result<()> {
         self.device.check_holds(out.device)?;
         (inputs.iter()).try_for_each(|input| self.device.check_holds(input.device))?;
         check_result(self.current().result.pattern.as_ref(), out.pattern)?;
         let scaling = Scaling::new(inputs.count(), factors);
-        let suits = |(Planned { signature, .. }, _): &(Planned, Memo)| {
+        let suits = |(Planned { signature, .. }, _): &(Planned, RunState)| {
             signature.scaling == scaling
                 && signature.inputs.len() == inputs.count()
                 && out.as_input().suits(&signature.output)
@@ -275,17 +224,11 @@ impl Untyped {
                 None => self.add_variant(inputs, &out, scaling)?,
             }
         }
-        let (Planned { work, .. }, memo) = &mut self.variants[0];
-        for (&operand, last) in self
-            .einsum
-            .settings
-            .constants
-            .iter()
-            .zip(&mut self.constants)
-        {
+        let (Planned { work, .. }, state) = &mut self.variants[0];
+        for (&operand, last) in (self.einsum.settings.constants.iter()).zip(&mut self.constants) {
             let version = out.device.backend().version(&inputs.at(operand).bytes);
             if version.is_none() || version != *last {
-                (*last, memo.primed) = (version, None);
+                (*last, state.primed) = (version, None);
             }
         }
         let slices = slices.unwrap_or_else(|| 0..work.slices());
@@ -300,7 +243,7 @@ impl Untyped {
             scratch: self.scratch.bytes_mut(),
         };
         let report = report.as_ref().map(|report| report as _);
-        work.run(backend, &mut memory, slices, Some(memo), report)
+        work.run(backend, &mut memory, slices, Some(state), report)
     }
 
     /// Plans for other strides, alignments or scale factors, and puts that variant first.
@@ -314,39 +257,31 @@ impl Untyped {
         let planned = self.current().signature.inputs.iter();
         for (index, (planned, given)) in planned.zip(inputs.iter()).enumerate() {
             if planned.pattern.as_ref() != given.pattern() {
-                return Err(Error::Sparse(format!(
-                    "operand {index} does not share the indices that the plan is for; `with_values` makes a matrix that does"
-                )));
+                bail!(Sparse: "operand {index} does not share the indices that the plan is for; \
+                    `with_values` makes a matrix that does");
             }
-            let planned = &planned.layout.shape;
-            if *planned != given.layout.shape {
-                return Err(Error::Shape(format!(
-                    "operand {index} has shape {:?}, but the plan is for {planned:?}",
-                    given.layout.shape
-                )));
+            let (planned, given) = (&planned.layout.shape[..], &given.layout.shape[..]);
+            if planned != given {
+                bail!(ShapeMismatch { expected: planned, found: given }:
+                    "operand {index} has shape {given:?}, but the plan is for {planned:?}");
             }
         }
 
         let like = self.einsum.settings.memory_limit.and(Some(self.current()));
-        let (op, backend) = (
-            Contract::new(self.einsum.clone(), scaling),
-            self.device.backend(),
-        );
+        let op = Contract::new(self.einsum.clone(), scaling);
+        let backend = self.device.backend();
         let compiled = op.plan(&arguments(inputs, Some(out)), backend, Effort::Reused, like)?;
         let bytes = compiled.work.scratch_bytes();
         if bytes > self.scratch_bytes {
-            self.scratch = self
-                .device
-                .backend()
-                .allocate(bytes, Contents::ForOverwrite)?;
+            self.scratch = backend.allocate(bytes, Contents::ForOverwrite)?;
             self.scratch_bytes = bytes;
             // Graphs would keep the old scratch alive.
-            self.variants
-                .iter_mut()
-                .for_each(|(_, memo)| *memo = Memo::default());
+            for (_, state) in &mut self.variants {
+                *state = RunState::default();
+            }
         }
         self.variants.truncate(VARIANTS - 1);
-        self.variants.insert(0, (compiled, Memo::default()));
+        self.variants.insert(0, (compiled, RunState::default()));
         Ok(())
     }
 }
@@ -354,29 +289,20 @@ impl Untyped {
 /// The einsum that was planned, with the path that any search found.
 impl<T> AsRef<Einsum> for EinsumPlan<T> {
     fn as_ref(&self) -> &Einsum {
-        &self.untyped.einsum
+        &self.einsum
     }
 }
 
 impl<T: Element> fmt::Display for EinsumPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Untyped {
-            einsum,
-            device,
-            scratch_bytes,
-            ..
-        } = &self.untyped;
-        writeln!(f, "{einsum} in {} on {device}", T::DTYPE)?;
-        writeln!(f, "{}", self.untyped.current().work.steps())?;
+        writeln!(f, "{} in {} on {}", self.einsum, T::DTYPE, self.device)?;
+        writeln!(f, "{}", self.current().work.steps())?;
         if self.slices() > 1 {
             write!(f, "{} slices, ", self.slices())?;
         }
-        write!(
-            f,
-            "{:.2e} flops, {scratch_bytes} bytes of scratch, {} at the peak",
-            self.flops(),
-            self.peak_bytes()
-        )
+        let (flops, scratch, peak) = (self.flops(), self.scratch_bytes, self.peak_bytes());
+        write!(f, "{flops:.2e} flops, {scratch} bytes of scratch, ")?;
+        write!(f, "{peak} at the peak")
     }
 }
 

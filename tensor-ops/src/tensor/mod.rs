@@ -20,4 +20,3 @@ pub(crate) mod sparse;
 pub(crate) mod view;
 
 pub use create::concatenate;
-pub(crate) use owned::check_count;

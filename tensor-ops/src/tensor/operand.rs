@@ -1,21 +1,18 @@
 //! The one type in which operations take their inputs.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
 use super::sparse::Sparsity;
 use crate::backend::{Bytes, BytesMut};
-use crate::base::layout::Layout;
-use crate::ir::Buffer;
-use crate::ir::pattern::Pattern;
+use crate::base::Layout;
+use crate::ir::{Buffer, Pattern};
 use crate::ops::{View, alignment_class};
 use crate::{
     Batch, DType, Device, Element, Error, Fixed, Result, SparseMatrix, Tensor, TensorView,
     TensorViewMut,
 };
-
 use sealed::{Mixed, Sealed};
 
 pub(super) mod sealed {
@@ -67,16 +64,8 @@ impl<O: Sealed + ?Sized> Sealed for &O {}
 impl<'a, T: Element> Operand<'a, T> {
     #[inline]
     fn new(device: &'a Device, bytes: Bytes<'a>, layout: &'a Layout) -> Self {
-        Self {
-            input: Input {
-                device,
-                bytes,
-                layout,
-                dtype: T::DTYPE,
-                sparse: None,
-            },
-            element: PhantomData,
-        }
+        let (input, element) = (Input::dense(device, bytes, layout, T::DTYPE), PhantomData);
+        Self { input, element }
     }
 
     /// The elements of an operand that must be dense.
@@ -89,11 +78,7 @@ impl<'a, T: Element> Operand<'a, T> {
 
     /// The elements, which for a sparse matrix are its values.
     pub(crate) fn view(self) -> TensorView<'a, T> {
-        TensorView::new(
-            self.input.device,
-            self.input.bytes,
-            Cow::Borrowed(self.input.layout),
-        )
+        TensorView::new(self.input.device, self.input.bytes, self.input.layout)
     }
 }
 
@@ -150,6 +135,22 @@ pub(crate) struct Input<'a> {
 
 impl<'a> Input<'a> {
     #[inline]
+    pub(crate) fn dense(
+        device: &'a Device,
+        bytes: Bytes<'a>,
+        layout: &'a Layout,
+        dtype: DType,
+    ) -> Self {
+        Self {
+            device,
+            bytes,
+            layout,
+            dtype,
+            sparse: None,
+        }
+    }
+
+    #[inline]
     pub(crate) fn pattern(&self) -> Option<&'a Pattern> {
         self.sparse.map(|sparse| &sparse.pattern)
     }
@@ -165,33 +166,21 @@ impl<'a> Input<'a> {
 
     /// What operations know of it, as the whole of `buffer`.
     pub(crate) fn describe(&self, buffer: Buffer) -> View {
-        let (layout, pattern) = (self.layout.clone(), self.pattern().cloned());
         View {
             buffer,
             dtype: self.dtype,
-            layout,
+            layout: self.layout.clone(),
             alignment: self.alignment(),
-            pattern,
+            pattern: self.pattern().cloned(),
         }
     }
 
     /// All that [`describe`](Self::describe) reads.
     #[inline]
     pub(super) fn key(&self) -> impl Hash + use<'a> {
-        let Layout {
-            shape,
-            strides,
-            conjugate,
-            ..
-        } = self.layout;
-        (
-            &shape[..],
-            &strides[..],
-            *conjugate,
-            self.dtype,
-            self.alignment(),
-            self.pattern(),
-        )
+        let layout = self.layout;
+        let axes = (&layout.shape[..], &layout.strides[..], layout.conjugate);
+        (axes, self.dtype, self.alignment(), self.pattern())
     }
 
     /// Whether steps that were lowered for `planned`, of the same type, are right for it.
@@ -218,19 +207,7 @@ pub(crate) struct Destination<'a> {
 impl Destination<'_> {
     #[inline]
     pub(super) fn as_input(&self) -> Input<'_> {
-        let Self {
-            device,
-            layout,
-            dtype,
-            ..
-        } = *self;
-        Input {
-            device,
-            bytes: self.bytes.as_bytes(),
-            layout,
-            dtype,
-            sparse: None,
-        }
+        Input::dense(self.device, self.bytes.as_bytes(), self.layout, self.dtype)
     }
 
     #[inline]
@@ -276,9 +253,8 @@ impl dyn Inputs + '_ {
 
     /// That of the first. Operations refuse an empty list, so any device will do for that.
     pub(crate) fn device(&self) -> &Device {
-        self.iter()
-            .next()
-            .map_or(Device::host(), |first| first.device)
+        let first = self.iter().next();
+        first.map_or(Device::host(), |first| first.device)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Tensors that own their memory.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use crate::backend::{Contents, Storage};
-use crate::base::layout::Layout;
+use crate::base::Layout;
 use crate::runtime::Lease;
-use crate::{Device, Element, Error, Result, TensorView, TensorViewMut};
+use crate::{Device, Element, Result, TensorView, TensorViewMut};
 
 /// A packed row-major array on one [`Device`]. Nothing else refers to its memory.
 ///
@@ -56,17 +55,13 @@ impl<T: Element> Tensor<T> {
 
     /// A tensor of zeros.
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::allocate(
-            device,
-            Layout::row_major(shape.as_ref(), T::DTYPE)?,
-            Contents::Zeros,
-        )
+        let layout = Layout::row_major(shape.as_ref(), T::DTYPE)?;
+        Self::allocate(device, layout, Contents::Zeros)
     }
 
     /// Copies values, in row-major order, to a device. The shape `[]` holds one scalar.
     pub fn from_slice(device: &Device, shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
-        let layout = Layout::row_major(shape.as_ref(), T::DTYPE)?;
-        check_count(&layout, values.len())?;
+        let layout = Layout::holding(shape.as_ref(), values.len(), T::DTYPE)?;
         let mut tensor = Self::allocate(device, layout, Contents::ForOverwrite)?;
         tensor.copy_from_slice(values)?;
         Ok(tensor)
@@ -74,10 +69,9 @@ impl<T: Element> Tensor<T> {
 
     /// Replaces every element with values from the host, in row-major order.
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
-        check_count(&self.layout, values.len())?;
-        self.device
-            .backend()
-            .upload(bytemuck::cast_slice(values), self.storage.bytes_mut())
+        self.layout.check_count(values.len())?;
+        let (from, to) = (bytemuck::cast_slice(values), self.storage.bytes_mut());
+        self.device.backend().upload(from, to)
     }
 
     /// Copies the values to the host in row-major order, once the work that writes them is done.
@@ -112,30 +106,20 @@ impl<T: Element> Tensor<T> {
 
     /// The same elements in the same order, under another shape.
     pub fn reshape(mut self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let layout = Layout::row_major(shape.as_ref(), T::DTYPE)?;
-        check_count(&layout, self.len())?;
-        self.layout = layout;
+        self.layout = Layout::holding(shape.as_ref(), self.len(), T::DTYPE)?;
         Ok(self)
     }
 
     /// A view of the whole tensor.
     #[inline]
     pub fn view(&self) -> TensorView<'_, T> {
-        TensorView::new(
-            &self.device,
-            self.storage.bytes(),
-            Cow::Borrowed(&self.layout),
-        )
+        TensorView::new(&self.device, self.storage.bytes(), &self.layout)
     }
 
     /// A writable view of the whole tensor.
     #[inline]
     pub fn view_mut(&mut self) -> TensorViewMut<'_, T> {
-        TensorViewMut::new(
-            &self.device,
-            self.storage.bytes_mut(),
-            Cow::Borrowed(&self.layout),
-        )
+        TensorViewMut::new(&self.device, self.storage.bytes_mut(), &self.layout)
     }
 
     /// The [view](TensorView::conj) of the complex conjugate.
@@ -164,13 +148,8 @@ impl<T: Element> Tensor<T> {
         strides: impl AsRef<[isize]>,
         offset: usize,
     ) -> Result<TensorView<'_, T>> {
-        let layout = Layout::strided(
-            shape.as_ref(),
-            strides.as_ref(),
-            offset,
-            self.len(),
-            T::DTYPE,
-        )?;
+        let (shape, strides) = (shape.as_ref(), strides.as_ref());
+        let layout = Layout::strided(shape, strides, offset, self.len(), T::DTYPE)?;
         Ok(self.view().with_layout(layout))
     }
 
@@ -186,37 +165,16 @@ impl<T: Element> Tensor<T> {
         strides: impl AsRef<[isize]>,
         offset: usize,
     ) -> Result<TensorViewMut<'_, T>> {
-        let layout = Layout::strided(
-            shape.as_ref(),
-            strides.as_ref(),
-            offset,
-            self.len(),
-            T::DTYPE,
-        )?;
+        let (shape, strides) = (shape.as_ref(), strides.as_ref());
+        let layout = Layout::strided(shape, strides, offset, self.len(), T::DTYPE)?;
         layout.check_writable()?;
         Ok(self.view_mut().with_layout(layout))
     }
 }
 
-pub(crate) fn check_count(layout: &Layout, count: usize) -> Result<()> {
-    if layout.len() == count {
-        return Ok(());
-    }
-    Err(Error::Shape(format!(
-        "shape {:?} holds {} values, not {count}",
-        layout.shape,
-        layout.len()
-    )))
-}
-
 impl<T: Element> fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Tensor({} {:?} on {})",
-            T::DTYPE,
-            self.shape(),
-            self.device
-        )
+        let (shape, device) = (self.shape(), &self.device);
+        write!(f, "Tensor({} {shape:?} on {device})", T::DTYPE)
     }
 }

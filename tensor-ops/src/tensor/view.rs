@@ -9,8 +9,7 @@ use std::ops::RangeBounds;
 
 use super::eager::Eager;
 use crate::backend::{Bytes, BytesMut};
-use crate::base::host_memory::host_zeros;
-use crate::base::layout::Layout;
+use crate::base::{Layout, host_zeros};
 use crate::ops::Op;
 use crate::{AsOperand, Device, Element, Result, Tensor};
 
@@ -55,12 +54,12 @@ macro_rules! view_methods {
             pub(crate) fn new(
                 device: &'a Device,
                 bytes: $bytes<'a>,
-                layout: Cow<'a, Layout>,
+                layout: impl Into<Cow<'a, Layout>>,
             ) -> Self {
                 Self {
                     device,
                     bytes,
-                    layout,
+                    layout: layout.into(),
                     element: PhantomData,
                 }
             }
@@ -111,9 +110,7 @@ macro_rules! view_methods {
                 range: impl RangeBounds<usize>,
                 step: usize,
             ) -> Result<Self> {
-                self.change(|layout| {
-                    layout.slice(axis, (range.start_bound(), range.end_bound()), step)
-                })
+                self.change(|layout| layout.slice(axis, range, step))
             }
 
             /// Fixes an axis at one index, and removes the axis.
@@ -191,9 +188,8 @@ impl<T: Element> TensorView<'_, T> {
             return self.to_tensor()?.to_vec();
         }
         let mut values = host_zeros(self.layout.len())?;
-        self.device
-            .backend()
-            .download(self.bytes.clone(), bytemuck::cast_slice_mut(&mut values))?;
+        let to = bytemuck::cast_slice_mut(&mut values);
+        self.device.backend().download(self.bytes.clone(), to)?;
         Ok(values)
     }
 }
@@ -201,21 +197,13 @@ impl<T: Element> TensorView<'_, T> {
 impl<T: Element> TensorViewMut<'_, T> {
     /// A read-only view of the same elements.
     pub fn view(&self) -> TensorView<'_, T> {
-        TensorView::new(
-            self.device,
-            self.bytes.as_bytes(),
-            Cow::Borrowed(&self.layout),
-        )
+        TensorView::new(self.device, self.bytes.as_bytes(), &*self.layout)
     }
 
     /// A writable view of the same elements, after which this one can be used again.
     #[inline]
     pub fn view_mut(&mut self) -> TensorViewMut<'_, T> {
-        TensorViewMut::new(
-            self.device,
-            self.bytes.reborrow(),
-            Cow::Borrowed(&self.layout),
-        )
+        TensorViewMut::new(self.device, self.bytes.reborrow(), &*self.layout)
     }
 }
 

@@ -134,3 +134,55 @@ fn names() {
     }
     assert!("cuda:4096".parse::<Device>().is_err());
 }
+
+#[test]
+fn errors_that_a_caller_would_act_on_carry_fields() -> tensor_ops::Result<()> {
+    use tensor_ops::{SparseMatrix, dot};
+    use tensor_ops_tests::assert_fails;
+
+    let cpu = Device::cpu();
+    let a = Tensor::<f64>::zeros(&cpu, [2, 3])?;
+    for result in [a.reverse(2).map(drop), a.sum([0, 2]).map(drop)] {
+        assert!(
+            matches!(result, Err(Error::AxisOutOfRange { axis: 2, shape, .. }) if shape == [2, 3])
+        );
+    }
+    assert_fails!(
+        a.select(1, 5),
+        Error::IndexOutOfRange {
+            axis: 1,
+            index: 5,
+            extent: 3,
+            ..
+        }
+    );
+
+    let (copy, mut b) = (Einsum::new("ij")?, Tensor::zeros(&cpu, [3, 2])?);
+    for result in [
+        dot(&a, &b).map(drop),
+        copy.plan([&a])?.run([&b]).map(drop),
+        copy.run_into([&a], &mut b),
+    ] {
+        let Err(Error::ShapeMismatch {
+            expected, found, ..
+        }) = result
+        else {
+            panic!("{result:?}");
+        };
+        assert_eq!([expected, found], [[2, 3], [3, 2]]);
+    }
+
+    let too_many_axes = Tensor::<f64>::zeros(&cpu, vec![1; 20_000]);
+    assert_fails!(too_many_axes, Error::LimitExceeded { limit: 16_384, .. });
+    assert_fails!(
+        Einsum::new(&",".repeat(40_000)),
+        Error::LimitExceeded { limit: 32_768, .. }
+    );
+
+    let triplets = SparseMatrix::from_triplets(&cpu, [2, 2], [(0, 0, 1.0), (2, 0, 1.0)]);
+    let csr = SparseMatrix::from_csr(&cpu, [2, 2], &[0, 1, 2], &[0, 2], &[1.0; 2]);
+    for result in [triplets, csr] {
+        assert_fails!(result, Error::EntryOutOfRange { entry: 1, .. });
+    }
+    Ok(())
+}

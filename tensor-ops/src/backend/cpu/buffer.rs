@@ -6,7 +6,8 @@ use memmap2::MmapMut;
 
 use crate::Result;
 use crate::backend::ALIGNMENT;
-use crate::base::host_memory::{Claim, host_exhausted, host_zeros};
+use crate::base::host_memory::{Claim, host_exhausted};
+use crate::base::host_zeros;
 
 /// From this size on, faulting in small pages takes longer than most work on the buffer.
 const SMALLEST_MAPPING: usize = 4 << 20;
@@ -15,10 +16,7 @@ const SMALLEST_MAPPING: usize = 4 << 20;
 pub(crate) enum HostBuffer {
     /// Part of a plain allocation, because the allocator zeroes an over-aligned one by writing to
     /// every page.
-    Heap {
-        allocation: Vec<u8>,
-        aligned: Range<usize>,
-    },
+    Heap(Vec<u8>, Range<usize>),
     Mapped {
         mapping: MmapMut,
         _claim: Claim,
@@ -37,10 +35,7 @@ impl HostBuffer {
         }
         let allocation: Vec<u8> = host_zeros(bytes + ALIGNMENT - 1)?;
         let start = allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        Ok(Self::Heap {
-            allocation,
-            aligned: start..start + bytes,
-        })
+        Ok(Self::Heap(allocation, start..start + bytes))
     }
 }
 
@@ -50,10 +45,7 @@ impl Deref for HostBuffer {
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Heap {
-                allocation,
-                aligned,
-            } => &allocation[aligned.clone()],
+            Self::Heap(allocation, aligned) => &allocation[aligned.clone()],
             Self::Mapped { mapping, .. } => mapping,
         }
     }
@@ -63,10 +55,7 @@ impl DerefMut for HostBuffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
-            Self::Heap {
-                allocation,
-                aligned,
-            } => &mut allocation[aligned.clone()],
+            Self::Heap(allocation, aligned) => &mut allocation[aligned.clone()],
             Self::Mapped { mapping, .. } => mapping,
         }
     }

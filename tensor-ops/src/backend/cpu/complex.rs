@@ -96,12 +96,10 @@ pub(super) fn sqrt(z: Complex64) -> Complex64 {
     }
     let large = ((size + z.re.abs() * scale) / 2.0).sqrt() / scale.sqrt();
     let small = z.im.abs() / (2.0 * large);
-    let (re, im) = if z.re < 0.0 {
-        (small, large)
-    } else {
-        (large, small)
-    };
-    c64(re, signed(im, z.im))
+    match z.re < 0.0 {
+        true => c64(small, signed(large, z.im)),
+        false => c64(large, signed(small, z.im)),
+    }
 }
 
 pub(super) fn ln(z: Complex64) -> Complex64 {
@@ -137,11 +135,12 @@ pub(super) fn hyperbolic(z: Complex64, odd: bool) -> Complex64 {
     if !z.im.is_finite() && z.re.is_infinite() {
         return c64(f64::INFINITY, f64::NAN);
     } else if !z.im.is_finite() && z.re == 0.0 {
-        return if odd {
-            c64(z.re, f64::NAN)
+        let (re, im) = if odd {
+            (z.re, f64::NAN)
         } else {
-            c64(f64::NAN, 0.0)
+            (f64::NAN, 0.0)
         };
+        return c64(re, im);
     }
     let (sin, cos) = z.im.sin_cos();
     let (rest, factor) = split_exponent(z.re.abs());

@@ -8,12 +8,11 @@ use smallvec::SmallVec;
 
 use super::evaluate::{apply, combine, scale, select};
 use super::functions::{binary, specialized, unary};
-use super::reduce;
-use super::schedule::{Schedule, TileKernel, threads_for};
-use super::tiling::{Tile, Tiling, fastest_first, volume};
-use super::{Compute, Execution};
+use super::schedule::{TileKernel, TileSchedule, threads_for};
+use super::tiling::{Tile, Tiling, volume};
+use super::{Compute, Execution, reduce};
 use crate::base::{Scalar, convert};
-use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output};
+use crate::ir::{Contraction, MapReduce, Node, Output, Strided};
 use crate::{BinaryOp, DType, UnaryOp};
 
 /// The size of one node's values, so that a few nodes fit the first-level cache.
@@ -22,8 +21,8 @@ const TILE_BYTES: usize = 16 << 10;
 /// The fewest points that are worth a thread.
 const GRAIN: usize = 1 << 16;
 
-pub(super) struct Map {
-    pub(super) schedule: Schedule,
+pub(super) struct MapKernel {
+    pub(super) schedule: TileSchedule,
     nodes: Vec<(Node, DType)>,
     /// The room for one node's values over a tile, in 16-byte words.
     node_words: usize,
@@ -40,21 +39,20 @@ pub(super) struct Map {
     kept_len: usize,
 }
 
-impl Map {
+impl MapKernel {
     /// For contractions that reuse too little to gain from a matrix product.
     pub(super) fn for_contraction(problem: &Contraction) -> Self {
-        Self {
-            alpha: Some(0),
-            ..Self::new(&problem.as_formula(false))
-        }
+        let mut kernel = Self::new(&problem.as_formula(false));
+        kernel.alpha = Some(0);
+        kernel
     }
 
     pub(super) fn new(problem: &MapReduce) -> Self {
         let extents = &problem.extents;
         let outputs = problem.outputs.iter().map(|output| &output.operand);
-        let mut operands: Vec<&Operand> = outputs.chain(&problem.inputs).collect();
-        operands.sort_by_key(|operand| Reverse(volume(extents, &fastest_first(operand))));
-        let mut modes = fastest_first(operands[0]);
+        let mut operands: Vec<&Strided> = outputs.chain(&problem.inputs).collect();
+        operands.sort_by_key(|operand| Reverse(volume(extents, &operand.fastest_first())));
+        let mut modes = operands[0].fastest_first();
         modes.extend((0..extents.len()).filter(|&mode| operands[0].strides[mode] == 0));
 
         // Operands that are too small to leave the cache have no say in the tiles' shape.
@@ -77,12 +75,10 @@ impl Map {
         let (tile_len, kept_len) = (tiling.volume(&modes), tiling.volume(&kept));
         let sums_rows =
             kept_len < 8 || (modes.first().is_some_and(sums) && tile_len / kept_len >= 8);
-        let order = if sums_rows {
-            [&summed[..], &kept]
-        } else {
-            [&kept[..], &summed]
-        }
-        .concat();
+        let order = match sums_rows {
+            true => [&summed[..], &kept].concat(),
+            false => [&kept[..], &summed].concat(),
+        };
 
         let threads = threads_for(tiling.points(), GRAIN);
         let sums_len = summing.map_or(0, |_| problem.outputs.len() * kept_len);
@@ -90,14 +86,9 @@ impl Map {
         let node_words = (tile_len * widest).div_ceil(16);
         let buffers_len =
             tile_len + (problem.nodes.len() * node_words + 1) * 16 / problem.compute.size();
+        let groups = [kept.clone(), summed];
         Self {
-            schedule: Schedule::new(
-                tiling,
-                [kept.clone(), summed],
-                threads,
-                sums_len,
-                buffers_len,
-            ),
+            schedule: TileSchedule::new(tiling, groups, threads, sums_len, buffers_len),
             nodes: problem.nodes.clone(),
             outputs: problem.outputs.clone(),
             node_words,
@@ -111,25 +102,20 @@ impl Map {
     }
 
     pub(super) fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [C]) {
-        self.schedule.run(
-            &Running {
-                map: self,
-                execution,
-            },
-            workspace,
-        );
+        let map = self;
+        self.schedule.run(&MapRun { map, execution }, workspace);
     }
 }
 
-struct Running<'a> {
-    map: &'a Map,
+struct MapRun<'a> {
+    map: &'a MapKernel,
     execution: &'a Execution<'a>,
 }
 
-impl Running<'_> {
+impl MapRun<'_> {
     /// Alpha and beta.
     fn factors<C: Compute>(&self, output: &Output) -> [Option<C>; 2] {
-        let scalars = self.execution.scalars;
+        let (_, _, scalars) = self.execution;
         let alpha = self.map.alpha.filter(|&index| !scalars[index].equals(1.0));
         [alpha, output.beta].map(|index| index.map(|index| scalars[index].to()))
     }
@@ -142,21 +128,11 @@ impl Running<'_> {
         earlier: &[&'b [u8]],
         buffer: &'b mut [C],
     ) -> &'b [C] {
-        let (order, of) = (&self.map.order, |index: usize| {
-            cast_slice::<u8, C>(earlier[index])
-        });
-        let Execution {
-            inputs,
-            outputs,
-            scalars,
-        } = self.execution;
+        let of = |index: usize| cast_slice::<u8, C>(earlier[index]);
+        let ((inputs, outputs, scalars), order) = (*self.execution, &self.map.order);
         match node {
             Node::Input(index) => {
-                let moves = inputs[index]
-                    .operand
-                    .strides
-                    .iter()
-                    .any(|&stride| stride != 0);
+                let moves = inputs[index].operand.strides.iter().any(|&s| s != 0);
                 inputs[index].load(tile, if moves { order } else { &[] }, buffer)
             }
             Node::Scalar(index) => apply(&[scalars[index]], buffer, Scalar::to),
@@ -191,9 +167,9 @@ impl Running<'_> {
     }
 }
 
-impl<C: Compute> TileKernel<C> for Running<'_> {
+impl<C: Compute> TileKernel<C> for MapRun<'_> {
     fn add(&self, tile: &Tile, sums: &mut [C], first: bool, buffers: &mut [C]) {
-        let map = self.map;
+        let (map, (_, sinks, _)) = (self.map, *self.execution);
         let len = tile.volume(&map.order);
         let (spare, buffers) = buffers.split_at_mut(map.tile_len);
         let (_, words, _) = bytemuck::pod_align_to_mut::<C, u128>(buffers);
@@ -205,7 +181,7 @@ impl<C: Compute> TileKernel<C> for Running<'_> {
             }));
         }
 
-        for (index, (output, sink)) in map.outputs.iter().zip(self.execution.outputs).enumerate() {
+        for (index, (output, sink)) in map.outputs.iter().zip(sinks).enumerate() {
             let terms = match cast_slice::<u8, C>(values[output.value]) {
                 &[term] => {
                     spare[..len].fill(term);
@@ -233,30 +209,20 @@ impl<C: Compute> TileKernel<C> for Running<'_> {
 
     fn join(&self, sums: &mut [C], later: &[C]) {
         let len = self.map.kept_len;
-        for (output, (sums, later)) in self
-            .map
-            .outputs
-            .iter()
-            .zip(sums.chunks_mut(len).zip(later.chunks(len)))
-        {
+        let pairs = sums.chunks_mut(len).zip(later.chunks(len));
+        for (output, (sums, later)) in self.map.outputs.iter().zip(pairs) {
             reduce::columns(output.reduction, sums, later);
         }
     }
 
     fn store(&self, tile: &Tile, sums: &[C]) {
-        let map = self.map;
-        for (index, (output, sink)) in map.outputs.iter().zip(self.execution.outputs).enumerate() {
+        let (map, (_, sinks, _)) = (self.map, *self.execution);
+        for (index, (output, sink)) in map.outputs.iter().zip(sinks).enumerate() {
             if output.reduces() {
+                let sums = &sums[index * map.kept_len..];
                 // SAFETY: the output does not overlap itself over the kept modes, and no other
                 // thread has this tile of them.
-                unsafe {
-                    sink.store(
-                        tile,
-                        &map.kept,
-                        &sums[index * map.kept_len..],
-                        self.factors(output),
-                    )
-                };
+                unsafe { sink.store(tile, &map.kept, sums, self.factors(output)) };
             }
         }
     }

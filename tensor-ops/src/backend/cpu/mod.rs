@@ -29,77 +29,56 @@ mod transfer;
 
 use smallvec::SmallVec;
 
-pub(crate) use buffer::HostBuffer;
+use crate::base::Scalar;
+use crate::ir::{PerMode, Problem, Strided};
+use crate::{DType, Result};
 use functions::Compute;
-use map::Map;
-use product::Product;
+use map::MapKernel;
+use product::ProductKernel;
 use transfer::{Sink, Source};
 
-use crate::base::Scalar;
-use crate::ir::problem::{Operand, PerMode, Problem};
-use crate::{DType, Error, Result};
+pub(crate) use buffer::HostBuffer;
 
 pub(super) fn description() -> String {
-    format!(
-        "{}, {} thread(s)",
-        std::env::consts::ARCH,
-        rayon::current_num_threads()
-    )
+    let threads = rayon::current_num_threads();
+    format!("{}, {threads} thread(s)", std::env::consts::ARCH)
 }
 
-pub(crate) struct Plan {
+pub(crate) struct CpuPlan {
     extents: PerMode<usize>,
-    inputs: Vec<Operand>,
-    outputs: Vec<Operand>,
+    /// Inputs, then outputs.
+    operands: Vec<Strided>,
     compute: DType,
     kernel: Kernel,
 }
 
 enum Kernel {
-    Map(Box<Map>),
-    Product(Box<Product>),
+    Map(Box<MapKernel>),
+    Product(Box<ProductKernel>),
 }
 
-/// The checked operands of one execution.
-struct Execution<'a> {
-    inputs: &'a [Source<'a>],
-    outputs: &'a [Sink<'a>],
-    scalars: &'a [Scalar],
-}
+/// The checked inputs and outputs of one execution, and its host scalars.
+type Execution<'a> = (&'a [Source<'a>], &'a [Sink<'a>], &'a [Scalar]);
 
-impl Plan {
+impl CpuPlan {
     pub(super) fn new(problem: &Problem) -> Result<Self> {
-        let (extents, inputs, outputs, compute) = match problem {
-            Problem::Contraction(p) => (
-                &p.extents,
-                vec![p.a.clone(), p.b.clone()],
-                vec![p.out.clone()],
-                p.out.dtype.compute(),
-            ),
-            Problem::MapReduce(p) => {
-                let outputs = p.outputs.iter().map(|output| output.operand.clone());
-                (&p.extents, p.inputs.clone(), outputs.collect(), p.compute)
-            }
-        };
-        if extents
-            .iter()
-            .try_fold(1_usize, |points, &extent| points.checked_mul(extent))
-            .is_none()
-        {
-            return Err(Error::TooLarge(format!("a step over extents {extents:?}")));
-        }
-        let kernel = match problem {
-            Problem::Contraction(problem) => match Product::new(problem) {
-                Some(product) => Kernel::Product(Box::new(product)),
-                None => Kernel::Map(Box::new(Map::for_contraction(problem))),
+        let (extents, operands) = problem.modes();
+        let points = extents.iter().copied().try_fold(1, usize::checked_mul);
+        points.ok_or_else(|| err!(TooLarge: "a step over extents {extents:?}"))?;
+        let (kernel, compute) = match problem {
+            Problem::Contraction(p) => match ProductKernel::new(p) {
+                Some(product) => (Kernel::Product(Box::new(product)), p.out.dtype),
+                None => (
+                    Kernel::Map(Box::new(MapKernel::for_contraction(p))),
+                    p.out.dtype,
+                ),
             },
-            Problem::MapReduce(problem) => Kernel::Map(Box::new(Map::new(problem))),
+            Problem::MapReduce(p) => (Kernel::Map(Box::new(MapKernel::new(p))), p.compute),
         };
         Ok(Self {
-            extents: extents.clone(),
-            inputs,
-            outputs,
-            compute,
+            extents: extents.into(),
+            operands: operands.into_iter().cloned().collect(),
+            compute: compute.compute(),
             kernel,
         })
     }
@@ -127,19 +106,16 @@ impl Plan {
         scalars: &[Scalar],
         workspace: &mut [u8],
     ) {
-        let inputs = inputs
-            .zip(&self.inputs)
-            .map(|(bytes, operand)| Source::new(bytes, operand, &self.extents));
-        let outputs = outputs
-            .zip(&self.outputs)
-            .map(|(bytes, operand)| Sink::new(bytes, operand, &self.extents));
-        let inputs: SmallVec<[_; 4]> = inputs.collect();
-        let outputs: SmallVec<[_; 4]> = outputs.collect();
-        let execution = Execution {
-            inputs: &inputs,
-            outputs: &outputs,
-            scalars,
-        };
+        let (extents, mut operands) = (&self.extents, self.operands.iter());
+        let inputs = inputs.zip(&mut operands);
+        let inputs: SmallVec<[_; 4]> = inputs
+            .map(|(bytes, own)| Source::new(bytes, own, extents))
+            .collect();
+        let outputs = outputs.zip(operands);
+        let outputs: SmallVec<[_; 4]> = outputs
+            .map(|(bytes, own)| Sink::new(bytes, own, extents))
+            .collect();
+        let execution = (&inputs[..], &outputs[..], scalars);
         let workspace = &mut workspace[..self.workspace_bytes()];
         with_compute!(self.compute, C => self.run::<C>(&execution, workspace))
     }

@@ -4,10 +4,11 @@
 
 use gemm::{Parallelism, gemm};
 
-use super::schedule::{CHAIN, Schedule, TileKernel, threads_for};
-use super::tiling::{Modes, Tile, Tiling, fastest_first, volume};
+use super::schedule::{CHAIN, TileKernel, TileSchedule, threads_for};
+use super::tiling::{Modes, Tile, Tiling, volume};
 use super::{Compute, Execution};
-use crate::ir::problem::{Contraction, Operand};
+use crate::base::filtered;
+use crate::ir::{Contraction, Strided};
 
 /// The fewest multiplications that are worth a call to gemm.
 const SMALLEST_GEMM: usize = 256;
@@ -27,21 +28,19 @@ struct Groups {
 }
 
 /// How gemm sees a tile of one operand.
-enum Matrix {
+enum Placement {
     /// With these strides from row to row and from column to column.
     InPlace([isize; 2]),
-    /// Along `order`, with the batch last unless the products are small.
-    Packed {
-        order: Vec<usize>,
-        rows_fastest: bool,
-    },
+    /// Along these modes, with the batch last unless the products are small, and with the rows
+    /// fastest if the flag is set.
+    Packed(Vec<usize>, bool),
 }
 
-pub(super) struct Product {
-    pub(super) schedule: Schedule,
+pub(super) struct ProductKernel {
+    pub(super) schedule: TileSchedule,
     groups: Groups,
     /// a, b and out.
-    matrices: [Matrix; 3],
+    matrices: [Placement; 3],
     /// Where the buffer for b begins.
     a_len: usize,
     /// Whether the products are too small for gemm, and are vectorised across the batch.
@@ -51,21 +50,13 @@ pub(super) struct Product {
 
 impl Groups {
     fn new(problem: &Contraction) -> Self {
-        let Contraction {
-            extents, a, b, out, ..
-        } = problem;
-        let size = |operand: &Operand| volume(extents, &fastest_first(operand));
+        let (extents, [a, b, out]) = (&problem.extents, [&problem.a, &problem.b, &problem.out]);
+        let size = |operand: &&Strided| volume(extents, &operand.fastest_first());
         // Modes follow the larger of the operands that they move.
-        let group = |first: &Operand, second: &Operand, member: fn([bool; 3]) -> bool| {
-            let lead = if size(first) >= size(second) {
-                first
-            } else {
-                second
-            };
+        let group = |first, second, member: fn([bool; 3]) -> bool| {
+            let lead = std::cmp::max_by_key(second, first, size);
             let moves = |mode: usize| [a, b, out].map(|operand| operand.strides[mode] != 0);
-            let mut modes: Vec<usize> = (0..extents.len())
-                .filter(|&mode| member(moves(mode)))
-                .collect();
+            let mut modes = filtered(0..extents.len(), |mode| member(moves(mode)));
             modes.sort_by_key(|&mode| (lead.strides[mode] == 0, lead.strides[mode].unsigned_abs()));
             modes
         };
@@ -86,12 +77,10 @@ impl Groups {
         let [m, n, k] = [&self.m, &self.n, &self.k].map(|modes| volume(&problem.extents, modes));
         let size = problem.out.dtype.compute().size();
         let cached = CACHED_BYTES / size;
-        let deepest = if m.min(n) == 1 {
-            1024
-        } else {
-            (cached / 2 / m.max(n)).clamp(384, 1024)
+        let depth = match m.min(n) {
+            1 => k.min(1024),
+            _ => k.min((cached / 2 / m.max(n)).clamp(384, 1024)),
         };
-        let depth = k.min(deepest);
         let narrow = m.min(n).min(128);
         let mut budget = match (m.min(n).min(k), cached / depth.max(narrow)) {
             (128.., _) => [1024, 1024],
@@ -113,8 +102,8 @@ impl Groups {
             let tasks = tiling.count(&self.kept()) * tiling.count(&self.k).div_ceil(CHAIN);
             let longer = usize::from(budget[1].min(n) > budget[0].min(m));
             let length = budget[longer].min([m, n][longer]);
-            if threads == 1 || tasks >= 4 * threads || tasks.is_multiple_of(threads) || length < 96
-            {
+            let balanced = threads == 1 || tasks >= 4 * threads || tasks.is_multiple_of(threads);
+            if balanced || length < 96 {
                 return tiling;
             }
             budget[longer] = length.div_ceil(2).next_multiple_of(8);
@@ -134,7 +123,7 @@ impl Groups {
     }
 }
 
-impl Product {
+impl ProductKernel {
     /// `None` if too few values are used twice for a matrix product to pay.
     pub(super) fn new(problem: &Contraction) -> Option<Self> {
         let groups = Groups::new(problem);
@@ -147,22 +136,16 @@ impl Product {
         if too_few || depth == 1 || (with_vector && depth.min(rows * columns) < 16) {
             return None;
         }
-        let threads = threads_for(
-            rows * columns * depth * items,
-            if small { GRAIN / 4 } else { GRAIN },
-        );
-        let tiling = if small {
-            groups.tile_small(problem)
-        } else {
-            groups.tile_for_gemm(problem, threads)
+        let grain = if small { GRAIN / 4 } else { GRAIN };
+        let threads = threads_for(rows * columns * depth * items, grain);
+        let tiling = match small {
+            true => groups.tile_small(problem),
+            false => groups.tile_for_gemm(problem, threads),
         };
 
-        let matrix = |operand: &Operand, rows: &[usize], columns: &[usize], may_stay: bool| {
+        let matrix = |operand: &Strided, rows: &[usize], columns: &[usize], may_stay: bool| {
             if small {
-                return Matrix::Packed {
-                    order: [batch, rows, columns].concat(),
-                    rows_fastest: true,
-                };
+                return Placement::Packed([batch, rows, columns].concat(), true);
             }
             let strides = [rows, columns].map(|modes| tiling.fused_stride(operand, modes));
             if let [Some(down @ 1..), Some(across @ 1..)] = strides
@@ -170,20 +153,14 @@ impl Product {
                 && operand.dtype == operand.dtype.compute()
                 && may_stay
             {
-                return Matrix::InPlace([down, across]);
+                return Placement::InPlace([down, across]);
             }
-            let fastest = fastest_first(operand)
-                .into_iter()
-                .find(|mode| !batch.contains(mode));
-            let rows_fastest = fastest.is_some_and(|mode| rows.contains(&mode));
-            let order = if rows_fastest {
-                [rows, columns, batch]
-            } else {
-                [columns, rows, batch]
-            };
-            Matrix::Packed {
-                order: order.concat(),
-                rows_fastest,
+            let modes = operand.fastest_first();
+            match modes.iter().find(|mode| !batch.contains(mode)) {
+                Some(fastest) if rows.contains(fastest) => {
+                    Placement::Packed([rows, columns, batch].concat(), true)
+                }
+                _ => Placement::Packed([columns, rows, batch].concat(), false),
             }
         };
         let matrices = [
@@ -193,20 +170,15 @@ impl Product {
             matrix(&problem.out, m, n, tiling.count(k) <= CHAIN),
         ];
         // A matrix that multiplies a vector is read once, which copying it would double.
-        if with_vector && matches!(matrices[usize::from(rows == 1)], Matrix::Packed { .. }) {
+        if with_vector && matches!(matrices[usize::from(rows == 1)], Placement::Packed(..)) {
             return None;
         }
         let [a_len, b_len, out_len] = matrices.each_ref().map(|matrix| match matrix {
-            Matrix::InPlace(_) => 0,
-            Matrix::Packed { order, .. } => tiling.volume(order).next_multiple_of(16),
+            Placement::InPlace(_) => 0,
+            Placement::Packed(order, _) => tiling.volume(order).next_multiple_of(16),
         });
-        let schedule = Schedule::new(
-            tiling,
-            [groups.kept(), k.clone()],
-            threads,
-            out_len,
-            a_len + b_len,
-        );
+        let modes = [groups.kept(), k.clone()];
+        let schedule = TileSchedule::new(tiling, modes, threads, out_len, a_len + b_len);
         Some(Self {
             schedule,
             groups,
@@ -220,14 +192,20 @@ impl Product {
     pub(super) fn route(&self) -> &'static str {
         match self.matrices {
             _ if self.small => "cpu small products",
-            [Matrix::InPlace(_), Matrix::InPlace(_), Matrix::InPlace(_)] => "cpu gemm",
+            _ if self
+                .matrices
+                .iter()
+                .all(|own| matches!(own, Placement::InPlace(_))) =>
+            {
+                "cpu gemm"
+            }
             _ => "cpu packed gemm",
         }
     }
 
     pub(super) fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [C]) {
-        let [alpha, beta] = [0, 1].map(|index| execution.scalars[index].to::<C>());
-        let running = Running {
+        let [alpha, beta] = [0, 1].map(|index| execution.2[index].to::<C>());
+        let running = ProductRun {
             product: self,
             execution,
             alpha,
@@ -237,15 +215,15 @@ impl Product {
     }
 }
 
-struct Running<'a, C> {
-    product: &'a Product,
+struct ProductRun<'a, C> {
+    product: &'a ProductKernel,
     execution: &'a Execution<'a>,
     alpha: C,
     beta: Option<C>,
 }
 
 /// The matrices of one operand in one tile.
-struct Batch<C> {
+struct MatrixStack<C> {
     first: *mut C,
     /// From row to row, and from column to column.
     strides: [isize; 2],
@@ -253,40 +231,7 @@ struct Batch<C> {
     item_strides: Modes<isize>,
 }
 
-impl<C> Batch<C> {
-    /// `first` is in the operand or in its packed copy, as `matrix` says.
-    fn new(
-        first: *mut C,
-        matrix: &Matrix,
-        operand: &Operand,
-        [rows, columns]: [usize; 2],
-        batch: &[usize],
-        tile: &Tile,
-    ) -> Self {
-        match *matrix {
-            Matrix::InPlace(strides) => Self {
-                first,
-                strides,
-                item_strides: batch.iter().map(|&mode| operand.strides[mode]).collect(),
-            },
-            Matrix::Packed { rows_fastest, .. } => {
-                let strides = if rows_fastest {
-                    [1, rows as isize]
-                } else {
-                    [columns as isize, 1]
-                };
-                let before = (0..batch.len()).map(|index| tile.volume(&batch[..index]));
-                Self {
-                    first,
-                    strides,
-                    item_strides: before
-                        .map(|items| (items * rows * columns) as isize)
-                        .collect(),
-                }
-            }
-        }
-    }
-
+impl<C> MatrixStack<C> {
     fn item(&self, mut index: usize, batch: &[usize], tile: &Tile) -> *mut C {
         let mut item = self.first;
         for (&mode, &stride) in batch.iter().zip(&self.item_strides) {
@@ -297,66 +242,58 @@ impl<C> Batch<C> {
     }
 }
 
-impl<C: Compute> TileKernel<C> for Running<'_, C> {
+impl<C: Compute> TileKernel<C> for ProductRun<'_, C> {
     fn add(&self, tile: &Tile, sums: &mut [C], first: bool, buffers: &mut [C]) {
-        let Product {
-            groups,
-            matrices,
-            a_len,
-            small,
-            ..
-        } = self.product;
+        let (product, (inputs, outputs, _)) = (self.product, *self.execution);
+        let (groups, matrices) = (&product.groups, &product.matrices);
         let [m, n, k, items] =
             [&groups.m, &groups.n, &groups.k, &groups.batch].map(|modes| tile.volume(modes));
-        let (a_buffer, b_buffer) = buffers.split_at_mut(*a_len);
-        let Execution {
-            inputs, outputs, ..
-        } = self.execution;
+        let (a_buffer, b_buffer) = buffers.split_at_mut(product.a_len);
 
-        if *small
-            && let [
-                Matrix::Packed { order: a, .. },
-                Matrix::Packed { order: b, .. },
-                _,
-            ] = matrices
+        if product.small
+            && let [Placement::Packed(a, _), Placement::Packed(b, _), _] = matrices
         {
-            let (a, b) = (
-                inputs[0].load(tile, a, a_buffer),
-                inputs[1].load(tile, b, b_buffer),
-            );
+            let a = inputs[0].load(tile, a, a_buffer);
+            let b = inputs[1].load(tile, b, b_buffer);
             return small_products(a, b, &mut sums[..m * n * items], [m, k, items]);
         }
 
+        // `first` is in the operand or in its packed copy, as its placement says.
+        let stack = |first: *mut C, index, operand: &Strided, [rows, columns]: [usize; 2]| {
+            let (batch, len) = (&groups.batch, rows * columns);
+            let packed = (0..batch.len()).map(|at| (tile.volume(&batch[..at]) * len) as isize);
+            let in_place = batch.iter().map(|&mode| operand.strides[mode]);
+            let (strides, item_strides) = match matrices[index] {
+                Placement::InPlace(strides) => (strides, in_place.collect()),
+                Placement::Packed(_, true) => ([1, rows as isize], packed.collect()),
+                Placement::Packed(_, false) => ([columns as isize, 1], packed.collect()),
+            };
+            MatrixStack {
+                first,
+                strides,
+                item_strides,
+            }
+        };
         let input = |index: usize, shape, buffer: &mut [C]| {
-            let (source, matrix) = (&inputs[index], &matrices[index]);
-            let (first, conjugate) = match matrix {
-                Matrix::InPlace(_) => (source.corner(tile).cast(), source.operand.conjugate),
-                Matrix::Packed { order, .. } => {
+            let source = &inputs[index];
+            let (first, conjugate) = match &matrices[index] {
+                Placement::InPlace(_) => (source.corner(tile).cast(), source.operand.conjugate),
+                Placement::Packed(order, _) => {
                     (source.load(tile, order, buffer).as_ptr().cast_mut(), false)
                 }
             };
-            (
-                Batch::<C>::new(first, matrix, source.operand, shape, &groups.batch, tile),
-                conjugate,
-            )
+            (stack(first, index, source.operand, shape), conjugate)
         };
         let (a, conjugate_a) = input(0, [m, k], a_buffer);
         let (b, conjugate_b) = input(1, [k, n], b_buffer);
 
         let one = C::one();
         let (target, alpha, beta) = match matrices[2] {
-            Matrix::InPlace(_) => (outputs[0].corner(tile).cast(), self.alpha, self.beta),
-            Matrix::Packed { .. } => (sums[..m * n * items].as_mut_ptr(), one, None),
+            Placement::InPlace(_) => (outputs[0].corner(tile).cast(), self.alpha, self.beta),
+            Placement::Packed(..) => (sums[..m * n * items].as_mut_ptr(), one, None),
         };
         let beta = if first { beta } else { Some(one) };
-        let out = Batch::new(
-            target,
-            &matrices[2],
-            outputs[0].operand,
-            [m, n],
-            &groups.batch,
-            tile,
-        );
+        let out = stack(target, 2, outputs[0].operand, [m, n]);
 
         for item in 0..items {
             let [to, left, right] =
@@ -392,10 +329,11 @@ impl<C: Compute> TileKernel<C> for Running<'_, C> {
     }
 
     fn store(&self, tile: &Tile, sums: &[C]) {
-        if let Matrix::Packed { order, .. } = &self.product.matrices[2] {
+        let (_, outputs, _) = self.execution;
+        if let Placement::Packed(order, _) = &self.product.matrices[2] {
             let alpha = Some(self.alpha).filter(|alpha| !alpha.is_one());
             // SAFETY: the output does not overlap itself, and no other thread has this tile of it.
-            unsafe { self.execution.outputs[0].store(tile, order, sums, [alpha, self.beta]) };
+            unsafe { outputs[0].store(tile, order, sums, [alpha, self.beta]) };
         }
     }
 }
@@ -403,15 +341,11 @@ impl<C: Compute> TileKernel<C> for Running<'_, C> {
 /// Whole products of column-major matrices, each element of which is a run of `items` values.
 fn small_products<C: Compute>(a: &[C], b: &[C], out: &mut [C], [m, k, items]: [usize; 3]) {
     out.fill(C::default());
-    for (out_column, b_column) in out
-        .chunks_exact_mut(m * items)
-        .zip(b.chunks_exact(k * items))
-    {
+    let out_columns = out.chunks_exact_mut(m * items);
+    for (out_column, b_column) in out_columns.zip(b.chunks_exact(k * items)) {
         for (a_column, b) in a.chunks_exact(m * items).zip(b_column.chunks_exact(items)) {
-            for (out, a) in out_column
-                .chunks_exact_mut(items)
-                .zip(a_column.chunks_exact(items))
-            {
+            let sums = out_column.chunks_exact_mut(items);
+            for (out, a) in sums.zip(a_column.chunks_exact(items)) {
                 for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
                     *out = *out + a * b;
                 }

@@ -6,7 +6,7 @@ use crate::{BinaryOp, Reduction};
 /// Evaluates `$body` with `$join` as a [`Join`] that is compiled for the reduction.
 macro_rules! with_join {
     ($reduction:expr, $join:ident => $body:expr) => {
-        specialized!($reduction.join(), BinaryOp[Add, Max, Min], op => {
+        specialized!($reduction.operator(), BinaryOp[Add, Max, Min], op => {
             let $join = Join {
                 identity: crate::base::convert::<f64, C>($reduction.identity()),
                 function: |x, y| binary(op, x, y),

@@ -21,14 +21,16 @@ pub(super) trait TileKernel<C: Compute>: Sync {
 
     /// Joins the sums of later tiles into `sums`.
     fn join(&self, sums: &mut [C], later: &[C]) {
-        add_to(sums, later);
+        for (sum, &term) in sums.iter_mut().zip(later) {
+            *sum = *sum + term;
+        }
     }
 
     /// Writes finished sums to the output.
     fn store(&self, tile: &Tile, sums: &[C]);
 }
 
-pub(super) struct Schedule {
+pub(super) struct TileSchedule {
     pub(super) tiling: Tiling,
     kept: Vec<usize>,
     summed: Vec<usize>,
@@ -51,7 +53,7 @@ pub(super) fn threads_for(points: usize, grain: usize) -> usize {
     }
 }
 
-impl Schedule {
+impl TileSchedule {
     /// `sums_len` and `buffers_len` are the elements that the kernel needs for one tile.
     pub(super) fn new(
         tiling: Tiling,
@@ -85,11 +87,7 @@ impl Schedule {
 
     /// In elements.
     pub(super) fn workspace_len(&self) -> usize {
-        let parts = if self.splits == 0 {
-            0
-        } else {
-            self.counts[0] << self.splits
-        };
+        let parts = usize::from(self.splits > 0) * (self.counts[0] << self.splits);
         self.workers * self.worker_len + parts * self.sums_len
     }
 
@@ -127,8 +125,8 @@ impl Schedule {
             while let Some((task, part)) = next(&tasks) {
                 let bits = (0..self.splits).rev().map(|bit| task >> bit & 1);
                 let range = bits.fold(0..self.counts[1], |range, half| halves(range)[half].clone());
-                self.tiling
-                    .place(&mut tile, &self.kept, task >> self.splits);
+                let index = task >> self.splits;
+                self.tiling.place(&mut tile, &self.kept, index);
                 self.sum(kernel, &mut tile, range, sums, buffers);
                 part.copy_from_slice(&sums[..len]);
             }
@@ -157,13 +155,11 @@ impl Schedule {
             let (buffers, sums) = memory.split_at_mut(self.buffers_len);
             work(buffers, sums);
         };
-        match self.workers {
-            1 => work(private),
-            _ => private
-                .par_chunks_mut(self.worker_len)
-                .with_max_len(1)
-                .for_each(work),
+        if self.workers == 1 {
+            return work(private);
         }
+        let shares = private.par_chunks_mut(self.worker_len);
+        shares.with_max_len(1).for_each(work);
     }
 
     /// Leaves the total over a range of summed tiles at the start of `sums`.
@@ -178,12 +174,8 @@ impl Schedule {
         if range.len() <= CHAIN {
             for index in range.clone() {
                 self.tiling.place(tile, &self.summed, index);
-                kernel.add(
-                    tile,
-                    &mut sums[..self.sums_len],
-                    index == range.start,
-                    buffers,
-                );
+                let first = index == range.start;
+                kernel.add(tile, &mut sums[..self.sums_len], first, buffers);
             }
             return;
         }
@@ -203,10 +195,4 @@ fn next<I: Iterator>(tasks: &Mutex<I>) -> Option<I::Item> {
 fn halves(range: Range<usize>) -> [Range<usize>; 2] {
     let middle = range.start + range.len() / 2;
     [range.start..middle, middle..range.end]
-}
-
-fn add_to<C: Compute>(sums: &mut [C], terms: &[C]) {
-    for (sum, &term) in sums.iter_mut().zip(terms) {
-        *sum = *sum + term;
-    }
 }

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use half::{bf16, f16};
-use num_complex::{Complex32, Complex64, ComplexFloat};
+use num_complex::ComplexFloat;
 
 use super::Compute;
 use super::evaluate::scale;
-use crate::base::{Scalar, convert};
-use crate::ir::pattern::{Index, Pattern, with_csr};
-use crate::ir::sparse::{Operation, Sparse, Triangular};
-use crate::{DType, Element};
+use crate::Element;
+use crate::base::{Scalar, convert, with_element};
+use crate::ir::pattern::{Index, with_csr};
+use crate::ir::{Pattern, Sparse, SparseOp, Triangular};
 
 /// The multiply-adds that are worth handing to another thread.
 const WORTH_A_THREAD: usize = 1 << 16;
@@ -45,15 +44,7 @@ fn pairwise<C: ComplexFloat, const N: usize>(
 
 /// Panics if the bytes are not those that the problem describes.
 pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalars: &[Scalar]) {
-    let run = match problem.dtype {
-        DType::F16 => run::<f16, f32>,
-        DType::Bf16 => run::<bf16, f32>,
-        DType::F32 => run::<f32, f32>,
-        DType::F64 => run::<f64, f64>,
-        DType::C64 => run::<Complex32, Complex32>,
-        DType::C128 => run::<Complex64, Complex64>,
-    };
-    run(problem, inputs, out, scalars);
+    with_element!(problem.dtype, T => run::<T, <T as Element>::Scalar>(problem, inputs, out, scalars));
 }
 
 /// Elements are `T`, and sums are `C`.
@@ -68,10 +59,10 @@ fn run<T: Element, C: Compute>(
     let second: &[T] = inputs.get(1).map_or(&[], |bytes| cast_slice(bytes));
     let entries_before = |row| pattern.offsets().at(row);
     match &problem.operation {
-        &Operation::Product {
+        &SparseOp::Product {
             width, accumulate, ..
         } => {
-            let product = Product {
+            let product = RowProducts {
                 values: second,
                 dense: first,
                 width,
@@ -84,7 +75,7 @@ fn run<T: Element, C: Compute>(
                 });
             });
         }
-        &Operation::Sample { depth } => {
+        &SparseOp::Sample { depth } => {
             share(pattern, depth, &entries_before, out, &|rows, out| {
                 let places = rows.flat_map(|row| pattern.row_columns(row).map(move |j| (row, j)));
                 for ((row, column), out) in places.zip(out) {
@@ -98,7 +89,7 @@ fn run<T: Element, C: Compute>(
                 }
             });
         }
-        Operation::Multiply { factors: [a, b] } => {
+        SparseOp::Multiply { factors: [a, b] } => {
             share(pattern, 8, &entries_before, out, &|rows, out| {
                 out.fill(T::zeroed());
                 let start = entries_before(rows.start);
@@ -127,7 +118,6 @@ fn share<T: Send>(
     out: &mut [T],
     work: &(dyn Fn(Range<usize>, &mut [T]) + Sync),
 ) {
-    type Part<'a, T> = (Range<usize>, &'a mut [T]);
     let cost = |rows: &Range<usize>| {
         let entries = pattern.offsets().at(rows.end) - pattern.offsets().at(rows.start);
         (entries + rows.len()).saturating_mul(weight)
@@ -136,21 +126,19 @@ fn share<T: Send>(
     if cost(&all) < 2 * WORTH_A_THREAD {
         return work(all, out);
     }
-    let parts = rayon::iter::split((all, out), |(rows, out): Part<'_, T>| {
+    let parts = rayon::iter::split((all, out), |(rows, out)| {
         if rows.len() < 2 || cost(&rows) < 2 * WORTH_A_THREAD {
             return ((rows, out), None);
         }
         let middle = rows.start.midpoint(rows.end);
         let (before, after) = out.split_at_mut(start(middle) - start(rows.start));
-        (
-            (rows.start..middle, before),
-            Some((middle..rows.end, after)),
-        )
+        let second = (middle..rows.end, after);
+        ((rows.start..middle, before), Some(second))
     });
     rayon::iter::ParallelIterator::for_each(parts, |(rows, out)| work(rows, out));
 }
 
-struct Product<'a, T, C> {
+struct RowProducts<'a, T, C> {
     /// Empty if they are all 1.
     values: &'a [T],
     dense: &'a [T],
@@ -159,7 +147,7 @@ struct Product<'a, T, C> {
     beta: Option<C>,
 }
 
-impl<T: Element, C: Compute> Product<'_, T, C> {
+impl<T: Element, C: Compute> RowProducts<'_, T, C> {
     fn rows<I: Index>(&self, offsets: &[I], columns: &[I], out: &mut [T]) {
         for (ends, out) in offsets.windows(2).zip(out.chunks_exact_mut(self.width)) {
             let (entries, mut done) = (ends[0].get()..ends[1].get(), 0);
@@ -224,13 +212,7 @@ impl<T: Element, C: Compute> Product<'_, T, C> {
 /// Solves row by row. Panics if the bytes are not those that the problem describes.
 pub(crate) fn substitute(problem: &Triangular, values: &[u8], b: &[u8], x: &mut [u8]) {
     x.copy_from_slice(b);
-    let solve = match problem.dtype {
-        DType::F16 | DType::Bf16 | DType::F32 => solve::<f32>,
-        DType::F64 => solve::<f64>,
-        DType::C64 => solve::<Complex32>,
-        DType::C128 => solve::<Complex64>,
-    };
-    solve(problem, values, x);
+    with_compute!(problem.dtype, C => solve::<C>(problem, values, x));
 }
 
 fn solve<C: Compute>(problem: &Triangular, values: &[u8], x: &mut [u8]) {

@@ -2,7 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::ir::problem::Operand;
+use crate::base::filtered;
+use crate::ir::Strided;
 
 /// One value for each mode, or a list of modes. It is long, so that running a tile rarely allocates.
 pub(super) type Modes<T> = SmallVec<[T; 32]>;
@@ -15,7 +16,7 @@ pub(super) struct Tile {
 
 impl Tile {
     pub(super) fn volume(&self, modes: &[usize]) -> usize {
-        modes.iter().map(|&mode| self.size[mode]).product()
+        volume(&self.size, modes)
     }
 }
 
@@ -26,15 +27,6 @@ pub(super) struct Tiling {
     pub(super) size: Vec<usize>,
 }
 
-/// The modes that move an operand, from its fastest to its slowest.
-pub(super) fn fastest_first(operand: &Operand) -> Vec<usize> {
-    let mut modes: Vec<usize> = (0..operand.strides.len())
-        .filter(|&mode| operand.strides[mode] != 0)
-        .collect();
-    modes.sort_by_key(|&mode| operand.strides[mode].unsigned_abs());
-    modes
-}
-
 /// The product of the extents of some modes.
 pub(super) fn volume(extents: &[usize], modes: &[usize]) -> usize {
     modes.iter().map(|&mode| extents[mode]).product()
@@ -43,19 +35,17 @@ pub(super) fn volume(extents: &[usize], modes: &[usize]) -> usize {
 impl Tiling {
     /// The smallest tiles that hold `run` neighbouring elements of each operand, so that the cache
     /// lines which they touch are used in full.
-    pub(super) fn with_runs(extents: &[usize], operands: &[&Operand], run: usize) -> Self {
+    pub(super) fn with_runs(extents: &[usize], operands: &[&Strided], run: usize) -> Self {
         let mut size = vec![1; extents.len()];
         for operand in operands {
             let mut wanted = run;
-            for mode in fastest_first(operand) {
+            for mode in operand.fastest_first() {
                 size[mode] = size[mode].max(wanted.min(extents[mode]));
                 wanted = wanted.div_ceil(size[mode]);
             }
         }
-        Self {
-            extents: extents.to_vec(),
-            size,
-        }
+        let extents = extents.to_vec();
+        Self { extents, size }
     }
 
     /// Lengthens the tiles along `modes`, in that order, until they have about `budget` points.
@@ -76,10 +66,8 @@ impl Tiling {
 
     /// The number of tiles along some modes.
     pub(super) fn count(&self, modes: &[usize]) -> usize {
-        modes
-            .iter()
-            .map(|&mode| self.extents[mode].div_ceil(self.size[mode]))
-            .product()
+        let along = |&mode: &usize| self.extents[mode].div_ceil(self.size[mode]);
+        modes.iter().map(along).product()
     }
 
     /// The number of points in the whole problem.
@@ -88,12 +76,8 @@ impl Tiling {
     }
 
     /// The one stride with which an operand steps through `modes` in every tile, if there is one.
-    pub(super) fn fused_stride(&self, operand: &Operand, modes: &[usize]) -> Option<isize> {
-        let moving: Vec<usize> = modes
-            .iter()
-            .copied()
-            .filter(|&mode| self.size[mode] > 1)
-            .collect();
+    pub(super) fn fused_stride(&self, operand: &Strided, modes: &[usize]) -> Option<isize> {
+        let moving = filtered(modes.iter().copied(), |mode| self.size[mode] > 1);
         let fused = moving.windows(2).all(|pair| {
             let extent = self.extents[pair[0]];
             self.size[pair[0]] == extent

@@ -6,28 +6,27 @@ use super::Compute;
 use super::evaluate::scale;
 use super::tiling::{Modes, Tile};
 use crate::DType;
-use crate::base::convert;
-use crate::base::dtype::with_element;
-use crate::ir::problem::Operand;
+use crate::base::{convert, with_element};
+use crate::ir::Strided;
 
 /// An operand with bytes that hold all of its elements.
-pub(super) struct Strided<'a, Borrow> {
+pub(super) struct Located<'a, Borrow> {
     /// The element whose indices are all zero.
     origin: *mut u8,
-    pub(super) operand: &'a Operand,
+    pub(super) operand: &'a Strided,
     extents: &'a [usize],
     borrow: PhantomData<Borrow>,
 }
 
-pub(super) type Source<'a> = Strided<'a, &'a [u8]>;
-pub(super) type Sink<'a> = Strided<'a, &'a mut [u8]>;
+pub(super) type Source<'a> = Located<'a, &'a [u8]>;
+pub(super) type Sink<'a> = Located<'a, &'a mut [u8]>;
 
 // SAFETY: a source is only read, and a sink is touched only by unsafe code that keeps threads to
 // different elements.
-unsafe impl<Borrow> Sync for Strided<'_, Borrow> {}
+unsafe impl<Borrow> Sync for Located<'_, Borrow> {}
 
-impl<'a, Borrow> Strided<'a, Borrow> {
-    fn checked(start: *mut u8, len: usize, operand: &'a Operand, extents: &'a [usize]) -> Self {
+impl<'a, Borrow> Located<'a, Borrow> {
+    fn checked(start: *mut u8, len: usize, operand: &'a Strided, extents: &'a [usize]) -> Self {
         let size = operand.dtype.size();
         assert!(len == operand.span(extents) * size && start.addr() & (size - 1) == 0);
         let origin = start.wrapping_add(operand.origin(extents) * size);
@@ -41,19 +40,19 @@ impl<'a, Borrow> Strided<'a, Borrow> {
 
     /// The address of a tile's first element. Panics unless the tile is inside the extents.
     pub(super) fn corner(&self, tile: &Tile) -> *mut u8 {
-        let mut offset = 0;
-        for (mode, (&extent, &stride)) in self.extents.iter().zip(&self.operand.strides).enumerate()
-        {
-            assert!(tile.size[mode] > 0 && tile.start[mode] + tile.size[mode] <= extent);
+        let (mut offset, size) = (0, self.operand.dtype.size() as isize);
+        for (mode, &stride) in self.operand.strides.iter().enumerate() {
+            assert!(
+                tile.size[mode] > 0 && tile.start[mode] + tile.size[mode] <= self.extents[mode]
+            );
             offset += tile.start[mode] as isize * stride;
         }
-        self.origin
-            .wrapping_offset(offset * self.operand.dtype.size() as isize)
+        self.origin.wrapping_offset(offset * size)
     }
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn new(bytes: &'a [u8], operand: &'a Operand, extents: &'a [usize]) -> Self {
+    pub(super) fn new(bytes: &'a [u8], operand: &'a Strided, extents: &'a [usize]) -> Self {
         Self::checked(bytes.as_ptr().cast_mut(), bytes.len(), operand, extents)
     }
 
@@ -65,11 +64,9 @@ impl<'a> Source<'a> {
         order: &[usize],
         buffer: &'b mut [C],
     ) -> &'b [C] {
-        let Operand {
-            dtype, conjugate, ..
-        } = *self.operand;
+        let (dtype, conjugate) = (self.operand.dtype, self.operand.conjugate);
         let corner = self.corner(tile).cast_const();
-        let walk = Walk::new(self.operand, tile, order);
+        let walk = LoopNest::new(self.operand, tile, order);
         let buffer = &mut buffer[..walk.len];
         let (from, to) = (corner.cast::<C>(), buffer.as_mut_ptr());
         // SAFETY: the tile is inside the extents, so the walk's memory offsets are those of aligned
@@ -93,7 +90,7 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub(super) fn new(bytes: &'a mut [u8], operand: &'a Operand, extents: &'a [usize]) -> Self {
+    pub(super) fn new(bytes: &'a mut [u8], operand: &'a Strided, extents: &'a [usize]) -> Self {
         Self::checked(bytes.as_mut_ptr(), bytes.len(), operand, extents)
     }
 
@@ -137,17 +134,17 @@ impl<'a> Sink<'a> {
     ) {
         let dtype = self.operand.dtype;
         let corner = self.corner(tile);
-        let walk = Walk::new(self.operand, tile, order);
+        let walk = LoopNest::new(self.operand, tile, order);
         let (from, to) = (values[..walk.len].as_ptr(), corner.cast::<C>());
         let scaled = move |value: C| alpha.map_or(value, |alpha| scale(alpha, value));
         // SAFETY: the offsets are valid as in `load`, and the caller excludes other threads.
         unsafe {
             if dtype != C::DTYPE {
                 walk.each(move |memory, packed| {
-                    let value = scaled(*from.offset(packed));
-                    let value = beta.map_or(value, |beta| {
-                        value + scale(beta, read(dtype, corner, memory))
-                    });
+                    let mut value = scaled(*from.offset(packed));
+                    if let Some(beta) = beta {
+                        value = value + scale(beta, read(dtype, corner, memory));
+                    }
                     write(dtype, corner, memory, value);
                 });
             } else if let Some(beta) = beta {
@@ -193,7 +190,7 @@ struct Loop {
 }
 
 /// Loops that visit each element of a tile once, in an order that suits the cache.
-struct Walk {
+struct LoopNest {
     /// The innermost comes first, and there are at least two.
     loops: Modes<Loop>,
     len: usize,
@@ -202,8 +199,8 @@ struct Walk {
 /// A transposition follows this many lines of memory at a time.
 const STRIP: isize = 4;
 
-impl Walk {
-    fn new(operand: &Operand, tile: &Tile, order: &[usize]) -> Self {
+impl LoopNest {
+    fn new(operand: &Strided, tile: &Tile, order: &[usize]) -> Self {
         let mut loops: Modes<Loop> = Modes::new();
         let mut len = 1;
         for &mode in order.iter().filter(|&&mode| tile.size[mode] > 1) {
@@ -227,11 +224,7 @@ impl Walk {
                 (memory, _) => memory.unsigned_abs(),
             });
             // The buffer's own fastest loop completes a transposition.
-            if let Some(fastest) = loops
-                .iter()
-                .position(|step| step.packed == 1)
-                .filter(|&at| at > 1)
-            {
+            if let Some(fastest @ 2..) = loops.iter().position(|step| step.packed == 1) {
                 loops[1..=fastest].rotate_right(1);
             }
             if loops[0].count < STRIP && loops[1].count > loops[0].count {
@@ -267,20 +260,14 @@ impl Walk {
 }
 
 fn repeat(loops: &[Loop], memory: isize, packed: isize, body: &dyn Fn(isize, isize)) {
-    match loops {
-        [] => body(memory, packed),
-        [only] => {
-            (0..only.count).for_each(|i| body(memory + i * only.memory, packed + i * only.packed))
-        }
-        [rest @ .., last] => {
-            (0..last.count).for_each(|i| {
-                repeat(
-                    rest,
-                    memory + i * last.memory,
-                    packed + i * last.packed,
-                    body,
-                )
-            });
+    let Some((last, rest)) = loops.split_last() else {
+        return body(memory, packed);
+    };
+    for i in 0..last.count {
+        let (memory, packed) = (memory + i * last.memory, packed + i * last.packed);
+        match rest {
+            [] => body(memory, packed),
+            _ => repeat(rest, memory, packed, body),
         }
     }
 }
@@ -293,12 +280,8 @@ fn plane(inner: Loop, outer: Loop, memory: isize, packed: isize, visit: impl Fn(
         while done + STRIP <= outer.count {
             let (memory, packed) = (memory + done * outer.memory, packed + done);
             for i in 0..inner.count {
-                for line in 0..STRIP {
-                    visit(
-                        memory + i + line * outer.memory,
-                        packed + i * inner.packed + line,
-                    );
-                }
+                let (memory, packed) = (memory + i, packed + i * inner.packed);
+                (0..STRIP).for_each(|line| visit(memory + line * outer.memory, packed + line));
             }
             done += STRIP;
         }

@@ -29,7 +29,7 @@ use smallvec::SmallVec;
 
 pub(super) use limit::least_workspace;
 pub(super) use replay::Replays;
-pub(super) use sparse::Substitution;
+pub(super) use sparse::CusparseSolve;
 
 use super::{Effort, PlanOptions};
 use crate::base::Cache;
@@ -75,7 +75,7 @@ enum Routed {
     Cutensor(vendor::Plan),
     Generated(launch::Plan),
     Sequence(sequence::Plan),
-    Sparse(sparse::Plan),
+    Sparse(sparse::SparsePlan),
 }
 
 impl Plan {

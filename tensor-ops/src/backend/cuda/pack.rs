@@ -8,7 +8,7 @@ use cuda_safe::{Cubin, Device, Error, Grid, Kernel, Module, Result, Stream, View
 use num_complex::Complex64;
 
 use super::with_element;
-use crate::ir::problem::{Operand, PerMode};
+use crate::ir::problem::{PerMode, Strided};
 use crate::{DType, Element};
 
 /// Loads the two kernels when they are first needed. A load that fails is tried again.
@@ -53,10 +53,10 @@ impl Packer {
     /// A copy of `input` that has exactly the modes in `wanted`, and its layout.
     pub(super) fn pack(
         &self,
-        input: &Operand,
+        input: &Strided,
         extents: &[usize],
         wanted: impl Fn(usize) -> bool,
-    ) -> Result<(Pack, Operand)> {
+    ) -> Result<(Pack, Strided)> {
         let size = input.dtype.size();
         let mut order: Vec<usize> = (0..extents.len()).filter(|&mode| wanted(mode)).collect();
         order.sort_by_key(|&mode| input.strides[mode].unsigned_abs());
@@ -86,7 +86,7 @@ impl Packer {
         };
         Ok((
             pack,
-            Operand {
+            Strided {
                 strides,
                 alignment: 256,
                 ..input.clone()

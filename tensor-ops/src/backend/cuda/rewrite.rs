@@ -3,7 +3,7 @@
 use crate::DType;
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
-use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, Node, Output, PerMode, Problem, Strided};
 
 /// Where an operand of a stage lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +35,8 @@ pub(super) struct Rewrite {
 /// `to = from`, times scalar 0 if `scaled`, plus scalar 1 times `to` if `accumulate`.
 fn copy(
     extents: &[usize],
-    from: &Operand,
-    to: &Operand,
+    from: &Strided,
+    to: &Strided,
     scaled: bool,
     accumulate: bool,
 ) -> Problem {
@@ -89,7 +89,7 @@ pub(super) fn copy_by_parts(problem: &Problem) -> Option<Rewrite> {
     }
     // Both parts, or the imaginary one negated.
     let stage = |imaginary: bool| {
-        let part = |whole: &Operand| Operand {
+        let part = |whole: &Strided| Strided {
             dtype,
             strides: whole
                 .strides
@@ -138,7 +138,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     else {
         return None;
     };
-    let group = |moves: [bool; 3], order: &Operand| {
+    let group = |moves: [bool; 3], order: &Strided| {
         let mut modes: Vec<usize> = (0..extents.len())
             .filter(|&mode| [a, b, out].map(|operand| operand.strides[mode] != 0) == moves)
             .collect();
@@ -176,7 +176,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
                 .filter(|elements| *elements < 1 << 56)?;
         }
         Some((
-            Operand {
+            Strided {
                 dtype: out.dtype,
                 strides,
                 conjugate: false,

@@ -9,7 +9,7 @@ use super::compile::Kernels;
 use super::generate::{SCALARS, Source};
 use super::{Memory, Plan, with_element};
 use crate::base::Scalar;
-use crate::ir::problem::{Operand, Problem};
+use crate::ir::problem::{Problem, Strided};
 use crate::{DType, Element, Result};
 
 /// Data repeats with these periods in turn, so that no two operands or tiles hold the same values.
@@ -62,7 +62,7 @@ impl<'a> Trial<'a> {
         let terms = (0..extents.len())
             .filter(summed)
             .map(|mode| extents[mode] as f64);
-        let arrays = |operands: &[&Operand]| -> Vec<_> {
+        let arrays = |operands: &[&Strided]| -> Vec<_> {
             operands
                 .iter()
                 .map(|operand| (operand.dtype, operand.span(extents)))

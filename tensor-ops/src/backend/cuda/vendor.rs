@@ -15,7 +15,7 @@ use super::pack::{Pack, Put};
 use super::{Memory, Shared, with_element};
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
-use crate::ir::problem::{Contraction, MapReduce, Node, Operand, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, Node, PerMode, Problem, Strided};
 use crate::{DType, Precision, Reduction};
 
 /// One of cuTENSOR's ways to compute a contraction.
@@ -128,7 +128,7 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn describe(&self, operand: &Operand) -> Result<Described> {
+    fn describe(&self, operand: &Strided) -> Result<Described> {
         let mut modes: Vec<usize> = (0..self.extents.len())
             .filter(|&mode| operand.strides[mode] != 0)
             .collect();
@@ -161,7 +161,7 @@ impl Planner<'_> {
     fn feed(
         &self,
         index: usize,
-        input: &Operand,
+        input: &Strided,
         alignment: u32,
         must_have: impl Fn(usize) -> bool,
     ) -> Result<(Feed, Described)> {
@@ -239,7 +239,7 @@ impl Planner<'_> {
                 |_| reduces,
             ),
             Node::Scalar(index) if !reduces => {
-                let constant = Operand {
+                let constant = Strided {
                     dtype,
                     strides: PerMode::from_elem(0, self.extents.len()),
                     conjugate: false,

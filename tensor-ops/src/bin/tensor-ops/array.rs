@@ -15,12 +15,12 @@ use crate::format::Format;
 use crate::operands::cannot_read;
 use crate::output::note;
 
-pub(crate) enum Array<T> {
+pub(crate) enum AnyArray<T> {
     Dense(Tensor<T>),
     Sparse(SparseMatrix<T>),
 }
 
-impl<T: Element> Array<T> {
+impl<T: Element> AnyArray<T> {
     /// The result of a plan, of whichever kind it is.
     pub(crate) fn computed(plan: &mut EinsumPlan<T>, operands: &[Self]) -> Result<Self> {
         Ok(match plan.has_sparse_result() {
@@ -42,10 +42,10 @@ impl<T: Element> Array<T> {
     }
 
     /// The same kind of array with other [`values`](Self::values).
-    pub(crate) fn with_values<U: Element>(&self, values: Tensor<U>) -> Result<Array<U>> {
+    pub(crate) fn with_values<U: Element>(&self, values: Tensor<U>) -> Result<AnyArray<U>> {
         Ok(match self {
-            Self::Dense(_) => Array::Dense(values),
-            Self::Sparse(matrix) => Array::Sparse(matrix.with_values(values)?),
+            Self::Dense(_) => AnyArray::Dense(values),
+            Self::Sparse(matrix) => AnyArray::Sparse(matrix.with_values(values)?),
         })
     }
 
@@ -59,12 +59,10 @@ impl<T: Element> Array<T> {
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Dense(tensor) => format!("{} {:?}", T::DTYPE, tensor.shape()),
-            Self::Sparse(own) => format!(
-                "sparse {} {:?} with {} entries",
-                T::DTYPE,
-                own.shape(),
-                own.nnz()
-            ),
+            Self::Sparse(own) => {
+                let (shape, entries) = (own.shape(), own.nnz());
+                format!("sparse {} {shape:?} with {entries} entries", T::DTYPE)
+            }
         }
     }
 
@@ -81,17 +79,17 @@ impl<T: Element> Array<T> {
 }
 
 /// A file that has been read, before an element type and a device are chosen for it.
-pub(crate) struct Source {
+pub(crate) struct InputFile {
     path: PathBuf,
-    contents: Contents,
+    contents: Parsed,
 }
 
-enum Contents {
+enum Parsed {
     Npy(npy::Array),
     Matrix(mtx::Matrix),
 }
 
-impl Contents {
+impl Parsed {
     fn read(path: &Path) -> Result<Self> {
         let mut file = BufReader::new(File::open(path)?);
         match file.fill_buf()? {
@@ -129,10 +127,10 @@ impl Contents {
     }
 }
 
-impl Source {
+impl InputFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let contents = Contents::read(path).with_context(|| cannot_read(path))?;
-        if let Contents::Npy(array) = &contents
+        let contents = Parsed::read(path).with_context(|| cannot_read(path))?;
+        if let Parsed::Npy(array) = &contents
             && array.is_extended()
         {
             let (name, dtype) = (path.display(), array.dtype());
@@ -146,22 +144,20 @@ impl Source {
 
     pub(crate) fn shape(&self) -> &[usize] {
         match &self.contents {
-            Contents::Npy(array) => array.shape(),
-            Contents::Matrix(matrix) => matrix.tensor_shape(),
+            Parsed::Npy(array) => array.shape(),
+            Parsed::Matrix(matrix) => matrix.tensor_shape(),
         }
     }
 
     /// The narrowest type that holds the values of every file.
     pub(crate) fn common_type(files: &[Self]) -> DType {
         let dtype = |file: &Self| match &file.contents {
-            Contents::Npy(array) => array.dtype(),
-            Contents::Matrix(matrix) => matrix.dtype(),
+            Parsed::Npy(array) => array.dtype(),
+            Parsed::Matrix(matrix) => matrix.dtype(),
         };
         let any = |types: &[DType]| files.iter().any(|file| types.contains(&dtype(file)));
-        match (
-            any(&[DType::C64, DType::C128]),
-            any(&[DType::F64, DType::C128]),
-        ) {
+        let complex = any(&[DType::C64, DType::C128]);
+        match (complex, any(&[DType::F64, DType::C128])) {
             (true, true) => DType::C128,
             (true, false) => DType::C64,
             (false, true) => DType::F64,
@@ -170,13 +166,13 @@ impl Source {
         }
     }
 
-    pub(crate) fn into_array<T: Element>(self, device: &Device) -> Result<Array<T>> {
+    pub(crate) fn into_array<T: Element>(self, device: &Device) -> Result<AnyArray<T>> {
         let array = match self.contents {
-            Contents::Npy(array) => array.into_tensor(device).map(Array::Dense),
-            Contents::Matrix(own) if own.is_dense() || own.tensor_shape().len() != 2 => {
-                own.into_tensor(device).map(Array::Dense)
+            Parsed::Npy(array) => array.into_tensor(device).map(AnyArray::Dense),
+            Parsed::Matrix(own) if own.is_dense() || own.tensor_shape().len() != 2 => {
+                own.into_tensor(device).map(AnyArray::Dense)
             }
-            Contents::Matrix(own) => own.into_sparse(device).map(Array::Sparse),
+            Parsed::Matrix(own) => own.into_sparse(device).map(AnyArray::Sparse),
         };
         array.with_context(|| cannot_read(&self.path))
     }

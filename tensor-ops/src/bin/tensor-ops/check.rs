@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 use tensor_ops::{Complex64, DType, Device, Einsum, Element, Precision, Tensor, bf16, f16};
 
-use crate::array::Array;
+use crate::array::AnyArray;
 use crate::output::note;
 
 pub(crate) fn against_cpu<T: Element>(
     einsum: &Einsum,
-    operands: &[Array<T>],
-    result: &Array<T>,
+    operands: &[AnyArray<T>],
+    result: &AnyArray<T>,
     precision: Precision,
 ) -> Result<()> {
     if T::DTYPE.is_complex() {
@@ -21,8 +21,8 @@ pub(crate) fn against_cpu<T: Element>(
 
 fn compare<T: Element, Wide: Element>(
     einsum: &Einsum,
-    operands: &[Array<T>],
-    result: &Array<T>,
+    operands: &[AnyArray<T>],
+    result: &AnyArray<T>,
     precision: Precision,
 ) -> Result<()> {
     let expected: Vec<Wide> = on_cpu(einsum, operands, |value| value)?;
@@ -56,11 +56,8 @@ fn compare<T: Element, Wide: Element>(
     if error > tolerance * scale {
         // Where terms cancel, rounding errors go with the size of the terms, not of their sum.
         let squares: Vec<f64> = on_cpu(einsum, operands, |value| value.norm_sqr().into())?;
-        scale = squares
-            .into_iter()
-            .map(f64::sqrt)
-            .filter(|size| size.is_finite())
-            .fold(scale, f64::max);
+        let sizes = squares.into_iter().map(f64::sqrt);
+        scale = sizes.filter(|size| size.is_finite()).fold(scale, f64::max);
     }
     let relative = if error == 0.0 { 0.0 } else { error / scale };
     let mut summary =
@@ -76,7 +73,7 @@ fn compare<T: Element, Wide: Element>(
 /// The einsum of the operands, after `change` is applied to every element.
 fn on_cpu<T: Element, Wide: Element>(
     einsum: &Einsum,
-    operands: &[Array<T>],
+    operands: &[AnyArray<T>],
     change: fn(Complex64) -> Complex64,
 ) -> Result<Vec<Wide>> {
     let mut copies = Vec::new();
@@ -87,7 +84,7 @@ fn on_cpu<T: Element, Wide: Element>(
         })?;
         copies.push(operand.with_values(values)?);
     }
-    let result = Array::computed(&mut einsum.plan(Array::operands(&copies))?, &copies)?;
+    let result = AnyArray::computed(&mut einsum.plan(AnyArray::operands(&copies))?, &copies)?;
     Ok(result.values().to_vec()?)
 }
 

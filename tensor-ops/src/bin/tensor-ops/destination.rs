@@ -8,21 +8,21 @@ use anyhow::{Context, Result, anyhow};
 use flate2::{Compression, write::GzEncoder};
 use tensor_ops::{Element, mtx, npy};
 
-use crate::array::Array;
+use crate::array::AnyArray;
 use crate::format::Format;
 use crate::temporary;
 
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 
 /// An output file, which will appear whole or not at all, or standard output.
-pub(crate) struct Destination {
+pub(crate) struct OutputFile {
     path: PathBuf,
     /// `None` if the name leaves it open.
     format: Option<Format>,
     gzip: bool,
 }
 
-impl Destination {
+impl OutputFile {
     /// For the result of a run that reads `inputs`, and prints JSON if `json`.
     pub(crate) fn for_array(path: &Path, inputs: &[PathBuf], json: bool) -> Result<Self> {
         let mut own = Self::new(path, inputs, json)?;
@@ -45,11 +45,8 @@ impl Destination {
     /// Refuses a hopeless or harmful path before any time is spent on the result.
     fn new(path: &Path, inputs: &[PathBuf], json: bool) -> Result<Self> {
         let (format, gzip) = Format::of(path);
-        let path = if path == Path::new("-") {
-            Path::new(STDOUT[0])
-        } else {
-            path
-        };
+        let is_dash = path == Path::new("-");
+        let path = if is_dash { Path::new(STDOUT[0]) } else { path };
         let own = Self {
             path: path.to_owned(),
             format,
@@ -105,17 +102,17 @@ impl Destination {
     }
 
     /// Where the name leaves the format open, it is .npy for a dense array and Matrix Market for a sparse one.
-    pub(crate) fn write<T: Element>(&self, array: Array<T>) -> Result<()> {
+    pub(crate) fn write<T: Element>(&self, array: AnyArray<T>) -> Result<()> {
         match (self.format, array) {
             (Some(Format::Npz), array) => self.replace(&|file| match &array {
-                Array::Sparse(matrix) => Ok(mtx::write_npz(BufWriter::new(file), matrix)?),
-                Array::Dense(tensor) => {
+                AnyArray::Sparse(matrix) => Ok(mtx::write_npz(BufWriter::new(file), matrix)?),
+                AnyArray::Dense(tensor) => {
                     let mut archive = npy::NpzWriter::new(BufWriter::new(file));
                     archive.add("arr_0", tensor)?;
                     Ok(archive.finish()?.flush()?)
                 }
             }),
-            (Some(Format::MatrixMarket), array) | (None, array @ Array::Sparse(_)) => {
+            (Some(Format::MatrixMarket), array) | (None, array @ AnyArray::Sparse(_)) => {
                 self.write_with(&|out| Ok(mtx::Writer::new().write(out, array.as_operand())?))
             }
             (_, array) => {
@@ -193,7 +190,6 @@ fn is_descriptor(path: &Path) -> bool {
 }
 
 fn folder(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
 }

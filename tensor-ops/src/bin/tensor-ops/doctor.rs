@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 use tensor_ops::{Device, Tensor, einsum};
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {
+pub(crate) struct DoctorArgs {
     /// Examine only this device, and fail if it is missing: auto, cpu, cuda or cuda:N
     #[arg(long)]
     device: Option<String>,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+pub(crate) fn run(arguments: &DoctorArgs) -> Result<()> {
     let mut report = format!("tensor-ops {}\n", env!("CARGO_PKG_VERSION"));
     let devices = match &arguments.device {
         Some(name) => vec![Ok(name.parse()?)],
@@ -39,13 +39,8 @@ fn examine(device: &Device, report: &mut String) -> Result<bool> {
     let found = device.report();
     writeln!(report, "\n{device}: {}", found.description)?;
     for library in found.libraries {
-        writeln!(
-            report,
-            "  {} {}: {}",
-            library.name,
-            library.version,
-            library.path.display()
-        )?;
+        let (name, version, path) = (library.name, library.version, library.path.display());
+        writeln!(report, "  {name} {version}: {path}")?;
     }
     let outcome = contract(device);
     match &outcome {
@@ -58,17 +53,10 @@ fn examine(device: &Device, report: &mut String) -> Result<bool> {
 /// Multiplies `a[i, j] = i + j` by its transpose, which has a closed form in exact integers.
 fn contract(device: &Device) -> Result<()> {
     const N: usize = 48;
-    let entries = |entry: fn(usize, usize) -> usize| {
-        (0..N * N)
-            .map(|at| entry(at / N, at % N) as f64)
-            .collect::<Vec<_>>()
-    };
-    let a = Tensor::from_slice(device, [N, N], &entries(|i, j| i + j))?;
-    let expected =
-        entries(|i, k| N * i * k + (i + k) * N * (N - 1) / 2 + (N - 1) * N * (2 * N - 1) / 6);
-    ensure!(
-        einsum("ij,kj->ik", [&a, &a])?.to_vec()? == expected,
-        "the result is wrong"
-    );
+    let a = Tensor::from_fn(device, [N, N], |at| (at[0] + at[1]) as f64)?;
+    let entry = |i, k| N * i * k + (i + k) * N * (N - 1) / 2 + (N - 1) * N * (2 * N - 1) / 6;
+    let expected = (0..N * N).map(|at| entry(at / N, at % N) as f64);
+    let found = einsum("ij,kj->ik", [&a, &a])?.to_vec()?;
+    ensure!(expected.eq(found), "the result is wrong");
     Ok(())
 }

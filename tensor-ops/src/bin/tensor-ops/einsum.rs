@@ -11,14 +11,14 @@ use tensor_ops::{
     f16,
 };
 
-use crate::array::Array;
-use crate::destination::Destination;
-use crate::operands::Operands;
+use crate::array::AnyArray;
+use crate::destination::OutputFile;
+use crate::operands::Given;
 use crate::output::{self, note};
 use crate::sizes::Shapes;
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {
+pub(crate) struct EinsumArgs {
     /// Such as 'ij,jk->ik'; quote it, or the shell takes > for a redirection
     #[arg(value_name = "EXPR", value_parser = expression, allow_hyphen_values = true)]
     einsum: Einsum,
@@ -74,26 +74,19 @@ pub(crate) struct Arguments {
 
 /// An expression may start with `->`, so a mistyped option arrives here too.
 fn expression(text: &str) -> Result<Einsum> {
-    anyhow::ensure!(
-        !text.starts_with("--"),
-        "there is no such option; see --help"
-    );
+    if text.starts_with("--") {
+        anyhow::bail!("there is no such option; see --help");
+    }
     Ok(Einsum::new(text)?)
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+pub(crate) fn run(arguments: &EinsumArgs) -> Result<()> {
     let device: Device = arguments.device.parse()?;
-    let destination = arguments
-        .output
-        .as_deref()
-        .map(|path| Destination::for_array(path, &arguments.files, false))
-        .transpose()?;
+    let open = |path| OutputFile::for_array(path, &arguments.files, false);
+    let destination = arguments.output.as_deref().map(open).transpose()?;
     let operands = match &arguments.shapes {
-        Some(shapes) => Operands::Random {
-            shapes: shapes.clone(),
-            seed: arguments.seed,
-        },
-        None => Operands::read(&arguments.files)?,
+        Some(shapes) => Given::Random(shapes.clone(), arguments.seed),
+        None => Given::read(&arguments.files)?,
     };
     let dtype = arguments.dtype.unwrap_or_else(|| operands.dtype());
     let network = TensorNetwork::new(arguments.einsum.clone(), operands.shapes())?;
@@ -120,10 +113,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn run_as<T: Element>(
-    arguments: &Arguments,
+    arguments: &EinsumArgs,
     device: &Device,
-    operands: Operands,
-    destination: Option<Destination>,
+    operands: Given,
+    destination: Option<OutputFile>,
 ) -> Result<()> {
     let operands = operands.into_arrays::<T>(device)?;
     let result = compute(arguments, device, &operands)?;
@@ -131,79 +124,61 @@ fn run_as<T: Element>(
         crate::check::against_cpu(&arguments.einsum, &operands, &result, arguments.precision)?;
     }
     drop(operands);
-    match destination {
-        Some(destination) => destination.write(result),
-        None => match result {
-            Array::Dense(tensor) => output::print(&tensor),
-            Array::Sparse(matrix) => output::print_sparse(&matrix),
-        },
+    match (destination, result) {
+        (Some(destination), result) => destination.write(result),
+        (None, AnyArray::Dense(tensor)) => output::print(&tensor),
+        (None, AnyArray::Sparse(matrix)) => output::print_sparse(&matrix),
     }
 }
 
 fn progress_bar(activity: &'static str) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{prefix} {bar:30} {percent:>3}%")?;
-    let bar = ProgressBar::new(100)
-        .with_style(style)
-        .with_prefix(activity);
-    Ok(bar.with_finish(ProgressFinish::AndClear))
+    let bar = ProgressBar::new(100).with_finish(ProgressFinish::AndClear);
+    Ok(bar.with_style(style).with_prefix(activity))
 }
 
 fn compute<T: Element>(
-    arguments: &Arguments,
+    arguments: &EinsumArgs,
     device: &Device,
-    operands: &[Array<T>],
-) -> Result<Array<T>> {
-    let einsum = arguments
-        .einsum
-        .clone()
-        .precision(arguments.precision)
-        .route(arguments.route);
+    operands: &[AnyArray<T>],
+) -> Result<AnyArray<T>> {
+    let (precision, route) = (arguments.precision, arguments.route);
+    let mut einsum = arguments.einsum.clone().precision(precision).route(route);
     let running = progress_bar("computing")?;
-    let einsum = match arguments.memory_limit {
-        None => einsum,
-        Some(bytes) if running.is_hidden() => einsum.memory_limit(bytes),
-        Some(bytes) => {
-            let shown = running.clone();
-            einsum.memory_limit(bytes).watch(move |done| {
-                shown.set_position((done * 100.0) as u64);
-                ControlFlow::Continue(())
-            })
-        }
-    };
-    let mut plan = match (
-        arguments.tune,
-        arguments.verbose || operands.iter().any(Array::is_sparse),
-    ) {
-        (true, _) => {
-            let bar = progress_bar("tuning")?;
-            let shown = bar.clone();
-            let plan = einsum
-                .clone()
-                .tune()
-                .on_planning(move |done| shown.set_position((done * 100.0) as u64))
-                .plan(Array::operands(operands));
-            bar.finish_and_clear();
-            Some(plan?)
-        }
-        (false, true) => Some(einsum.plan(Array::operands(operands))?),
-        (false, false) => None,
-    };
+    if let Some(bytes) = arguments.memory_limit {
+        einsum = einsum.memory_limit(bytes);
+    }
+    if arguments.memory_limit.is_some() && !running.is_hidden() {
+        let shown = running.clone();
+        einsum = einsum.watch(move |done| {
+            shown.set_position((done * 100.0) as u64);
+            ControlFlow::Continue(())
+        });
+    }
+    let (inputs, mut plan) = (AnyArray::operands(operands), None);
+    if arguments.tune {
+        let bar = progress_bar("tuning")?;
+        let shown = bar.clone();
+        let show = move |done| shown.set_position((done * 100.0) as u64);
+        let tuned = einsum.clone().tune().on_planning(show).plan(&inputs);
+        bar.finish_and_clear();
+        plan = Some(tuned?);
+    } else if arguments.verbose || operands.iter().any(AnyArray::is_sparse) {
+        plan = Some(einsum.plan(&inputs)?);
+    }
     if let Some(plan) = plan.as_ref().filter(|_| arguments.verbose) {
         note(plan);
     }
 
     let start = Instant::now();
     let result = match &mut plan {
-        Some(plan) => Array::computed(plan, operands)?,
-        None => Array::Dense(einsum.run(Array::operands(operands))?),
+        Some(plan) => AnyArray::computed(plan, operands)?,
+        None => AnyArray::Dense(einsum.run(&inputs)?),
     };
     device.synchronize()?;
-    let elapsed = start.elapsed();
+    let (elapsed, what) = (start.elapsed(), result.describe());
     running.finish_and_clear();
-    note(format_args!(
-        "computed {} on {device} in {elapsed:.2?}",
-        result.describe()
-    ));
+    note(format!("computed {what} on {device} in {elapsed:.2?}"));
     if device.is_cpu() && arguments.device.eq_ignore_ascii_case("auto") {
         note("no GPU is usable; `tensor-ops doctor` says why");
     }

@@ -23,12 +23,8 @@ impl Format {
         let name = path.file_name().unwrap_or_default();
         let name = name.to_string_lossy().to_ascii_lowercase();
         let inner = name.strip_suffix(".gz").or(name.strip_suffix(".gzip"));
-        let format = match inner
-            .unwrap_or(&name)
-            .rsplit_once('.')
-            .unwrap_or_default()
-            .1
-        {
+        let (_, suffix) = inner.unwrap_or(&name).rsplit_once('.').unwrap_or_default();
+        let format = match suffix {
             "npy" => Some(Self::Npy),
             "npz" if inner.is_none() => Some(Self::Npz),
             "mtx" | "mm" => Some(Self::MatrixMarket),

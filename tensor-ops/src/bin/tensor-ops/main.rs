@@ -25,13 +25,13 @@ use tensor_ops::Error;
 #[command(name = "tensor-ops", version)]
 enum Command {
     /// Contract .npy and .mtx files, or random operands, in NumPy's einsum notation
-    Einsum(Box<einsum::Arguments>),
+    Einsum(Box<einsum::EinsumArgs>),
     /// Order a contraction without running it, and show its steps, flops and memory
-    Plan(Box<plan::Arguments>),
+    Plan(Box<plan::PlanArgs>),
     /// Solve a sparse linear system by iteration
-    Solve(Box<solve::Arguments>),
+    Solve(Box<solve::SolveArgs>),
     /// Show the devices and libraries in use, and try a contraction on each device
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArgs),
 }
 
 fn main() -> ExitCode {

@@ -23,11 +23,7 @@ pub(crate) fn print<T: Element>(tensor: &Tensor<T>) -> Result<()> {
     let len = tensor.len();
     let text = if len > LARGEST_PRINTED {
         let flat = tensor.view().reshape([len])?;
-        let part = |start: usize, count| {
-            flat.clone()
-                .slice(0, start..len.min(start + count), 1)?
-                .to_vec()
-        };
+        let part = |at: usize, count| flat.clone().slice(0, at..len.min(at + count), 1)?.to_vec();
         let mut norm = 0.0_f64;
         for start in (0..len).step_by(BLOCK) {
             let values = part(start, BLOCK)?.into_iter();
@@ -35,11 +31,8 @@ pub(crate) fn print<T: Element>(tensor: &Tensor<T>) -> Result<()> {
         }
         let ends = [part(0, 3)?, part(len - 3, 3)?];
         let [first, last] = ends.map(|end| end.iter().map(number).collect::<Vec<_>>().join(", "));
-        format!(
-            "{} {:?} with norm {norm:.6e}: [{first}, ..., {last}]",
-            T::DTYPE,
-            tensor.shape()
-        )
+        let (dtype, shape) = (T::DTYPE, tensor.shape());
+        format!("{dtype} {shape:?} with norm {norm:.6e}: [{first}, ..., {last}]")
     } else {
         nested(&tensor.to_vec()?, tensor.shape())
     };
@@ -51,11 +44,8 @@ pub(crate) fn print_sparse<T: Element>(matrix: &SparseMatrix<T>) -> Result<()> {
     if matrix.nnz() <= LARGEST_PRINTED {
         return Ok(mtx::Writer::new().write(io::stdout(), matrix)?);
     }
-    write!(
-        io::stdout(),
-        "sparse {:?} whose values are ",
-        matrix.shape()
-    )?;
+    let shape = matrix.shape();
+    write!(io::stdout(), "sparse {shape:?} whose values are ")?;
     print(&matrix.values().to_tensor()?)
 }
 

@@ -14,7 +14,7 @@ use tensor_ops::{
     Budget, DType, Device, Einsum, MemoryPlan, Objective, Order, PathInfo, PathStep, TensorNetwork,
 };
 
-use crate::destination::Destination;
+use crate::destination::OutputFile;
 use crate::operands::cannot_read;
 use crate::sizes::Shapes;
 
@@ -22,7 +22,7 @@ use crate::sizes::Shapes;
 const LARGEST_FILE: usize = 64 << 20;
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {
+pub(crate) struct PlanArgs {
     /// An expression such as 'ij,jk,kl->il' with --shapes, or else a network file
     #[arg(value_name = "EXPR | NETWORK.json", allow_hyphen_values = true)]
     network: PathBuf,
@@ -79,24 +79,23 @@ fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
-impl Arguments {
+impl PlanArgs {
     fn network(&self) -> Result<TensorNetwork> {
-        let usage = |message: String| clap::Error::raw(ErrorKind::InvalidValue, message + "\n");
+        let usage = |why: &str| clap::Error::raw(ErrorKind::InvalidValue, format!("{why}\n"));
         let text = self.network.to_string_lossy();
         let is_expression = text.contains("->") || text.contains(',') || text.starts_with('-');
         match &self.shapes {
-            Some(_) if text.ends_with(".json") => Err(usage(
-                "a network file has its own shapes; leave out --shapes".to_owned(),
-            )
-            .into()),
+            Some(_) if text.ends_with(".json") => {
+                Err(usage("a network file has its own shapes; leave out --shapes").into())
+            }
             Some(shapes) => {
-                let einsum = Einsum::new(&text).map_err(|error| usage(error.to_string()))?;
+                let einsum = Einsum::new(&text).map_err(|error| usage(&error.to_string()))?;
                 Ok(TensorNetwork::new(einsum, &shapes.0)?)
             }
-            None if is_expression && !self.network.exists() => Err(usage(format!(
-                "'{text}' is neither an option nor a file; an expression needs --shapes"
-            ))
-            .into()),
+            None if is_expression && !self.network.exists() => {
+                let why = "is neither an option nor a file; an expression needs --shapes";
+                Err(usage(&format!("'{text}' {why}")).into())
+            }
             None => read(&self.network).with_context(|| cannot_read(&self.network)),
         }
     }
@@ -105,21 +104,17 @@ impl Arguments {
         if let Some(bytes) = self.memory_limit {
             einsum = einsum.memory_limit(bytes);
         }
-        let budget = self.search_time.map(Budget::Time);
+        let iterations = self.search_iterations.map(Budget::Iterations);
+        let objective = match self.memory_limit {
+            None => Objective::Flops,
+            Some(_) => Objective::FlopsAndTraffic,
+        };
+        let search = |budget| Order::search(self.seed, budget);
         match (
-            budget.or(self.search_iterations.map(Budget::Iterations)),
+            self.search_time.map(Budget::Time).or(iterations),
             self.order,
         ) {
-            (Some(budget), _) => {
-                let objective = match self.memory_limit {
-                    None => Objective::Flops,
-                    Some(_) => Objective::FlopsAndTraffic,
-                };
-                let seed = self.seed;
-                einsum
-                    .order(Order::search(seed, budget))
-                    .objective(objective)
-            }
+            (Some(budget), _) => einsum.order(search(budget)).objective(objective),
             (None, Some(Strategy::Auto)) => einsum.order(Order::Auto),
             (None, Some(Strategy::Greedy)) => einsum.order(Order::Greedy),
             (None, Some(Strategy::Optimal)) => einsum.order(Order::Optimal),
@@ -129,10 +124,8 @@ impl Arguments {
 }
 
 fn read(path: &Path) -> Result<TensorNetwork> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take(LARGEST_FILE as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() <= LARGEST_FILE,
         "it has more than {LARGEST_FILE} bytes, which is the limit"
@@ -146,18 +139,12 @@ fn read(path: &Path) -> Result<TensorNetwork> {
     Ok(TensorNetwork::from_json(&text)?)
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let network = arguments
-        .network()?
-        .with(|einsum| arguments.configure(einsum));
+pub(crate) fn run(arguments: &PlanArgs) -> Result<()> {
+    let network = (arguments.network()?).with(|einsum| arguments.configure(einsum));
     let device: Device = arguments.device.parse()?;
-    let file = arguments
-        .shapes
-        .is_none()
-        .then(|| arguments.network.clone());
-    let drawing = (arguments.svg.as_deref())
-        .map(|path| Destination::for_svg(path, file.as_slice(), arguments.json))
-        .transpose()?;
+    let file = (arguments.shapes.is_none()).then(|| arguments.network.clone());
+    let open = |path| OutputFile::for_svg(path, file.as_slice(), arguments.json);
+    let drawing = arguments.svg.as_deref().map(open).transpose()?;
 
     let spinner = ProgressBar::new_spinner().with_message("planning");
     spinner.enable_steady_tick(Duration::from_millis(250));
@@ -189,66 +176,35 @@ fn summary(
     dtype: DType,
     device: &Device,
 ) -> Vec<String> {
-    let peak = match plan.peak_bytes {
-        Some(bytes) => format!(
-            "{} ({bytes} bytes) for {dtype} on {device}",
-            HumanBytes(bytes as u64)
-        ),
-        None => format!(
-            "over {} bytes for {dtype}, too large to run without slicing",
-            scientific(plan.log2_peak_bytes * LOG10_2)
-        ),
+    let least = scientific(plan.log2_peak_bytes * LOG10_2);
+    let peak = match plan.peak_bytes.map(|bytes| HumanBytes(bytes as u64)) {
+        Some(bytes) => format!("{bytes} ({} bytes) for {dtype} on {device}", bytes.0),
+        None => format!("over {least} bytes for {dtype}, too large to run without slicing"),
     };
     let mut slices = plan.slices.to_string();
     for (label, length) in &plan.sliced {
         slices += &format!(", {label} by {length}");
     }
-    let size = plan.info.log2_size();
-    let rows = [
-        ("Operands", network.shapes().len().to_string()),
-        ("Flops", scientific(plan.info.log10_flops())),
-        (
-            "Largest result",
-            format!("{} elements", scientific(size * LOG10_2)),
-        ),
-        ("Peak memory", peak),
-        ("Slices", slices),
-    ];
-    rows.map(|(name, value)| format!("{name:>14}: {value}"))
-        .into()
+    let largest = scientific(plan.info.log2_size() * LOG10_2);
+    vec![
+        format!("      Operands: {}", network.shapes().len()),
+        format!("         Flops: {}", scientific(plan.info.log10_flops())),
+        format!("Largest result: {largest} elements"),
+        format!("   Peak memory: {peak}"),
+        format!("        Slices: {slices}"),
+    ]
 }
 
 fn write_table(out: &mut impl Write, info: &PathInfo) -> io::Result<()> {
-    let row = |[step, positions, scaling, flops, share, size, contraction]: [&str; 7]| {
-        format!(
-            "{step:>4}  {positions:>12}  {scaling:>7}  {flops:>9}  {share:>6}  {size:>9}  {contraction}"
-        )
-    };
-    writeln!(
-        out,
-        "{}",
-        row([
-            "step",
-            "positions",
-            "scaling",
-            "flops",
-            "share",
-            "size",
-            "contraction"
-        ])
-    )?;
+    let heading = "step     positions  scaling      flops   share       size  contraction";
+    writeln!(out, "{heading}")?;
     let total = info.log10_flops();
     for (step, number) in info.steps().iter().zip(1..) {
-        let cells = [
-            format!("{number}"),
-            format!("{:?}", step.positions),
-            step.scaling.to_string(),
-            scientific(step.log10_flops),
-            format!("{:.1}%", 100.0 * share(step, total)),
-            scientific(step.log2_size * LOG10_2),
-            expression(step),
-        ];
-        writeln!(out, "{}", row(cells.each_ref().map(String::as_str)))?;
+        let (positions, scaling) = (format!("{:?}", step.positions), step.scaling);
+        let [flops, size] = [step.log10_flops, step.log2_size * LOG10_2].map(scientific);
+        let (share, text) = (100.0 * share(step, total), expression(step));
+        write!(out, "{number:>4}  {positions:>12}  {scaling:>7}  ")?;
+        writeln!(out, "{flops:>9}  {share:>5.1}%  {size:>9}  {text}")?;
     }
     Ok(())
 }
@@ -261,10 +217,7 @@ fn to_json(plan: &MemoryPlan, dtype: DType, device: &Device) -> Value {
             "log2_size": step.log2_size,
         })
     });
-    let sliced = plan
-        .sliced
-        .iter()
-        .map(|(label, length)| json!({"label": label, "length": length}));
+    let sliced = (plan.sliced.iter()).map(|(label, n)| json!({"label": label, "length": n}));
     json!({
         "path": plan.info.path(),
         "log10_flops": plan.info.log10_flops(),

@@ -11,15 +11,15 @@ use tensor_ops::{
     SparseMatrix, Tensor, einsum,
 };
 
-use crate::array::{Array, Source};
-use crate::destination::Destination;
+use crate::array::{AnyArray, InputFile};
+use crate::destination::OutputFile;
 use crate::output::{self, note};
 
 /// Without a terminal, progress is a line after each such wait.
 const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub(crate) struct Arguments {
+pub(crate) struct SolveArgs {
     /// A square matrix: Matrix Market, perhaps with gzip, SciPy's .npz, or .npy
     #[arg(value_name = "A.mtx")]
     matrix: PathBuf,
@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     method: Option<Method>,
 
     #[arg(long, value_enum, default_value = "none")]
-    preconditioner: Preconditioner,
+    preconditioner: PreconditionerName,
 
     /// Stop when ‖b − Ax‖ is at most this times ‖b‖ [default: 1e-8, or 1e-5 in single precision]
     #[arg(long, value_name = "R", value_parser = tolerance)]
@@ -65,7 +65,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Preconditioner {
+enum PreconditionerName {
     None,
     Jacobi,
 }
@@ -78,7 +78,7 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
     value.ok_or("write a number that is 0 or more, such as 1e-10")
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+pub(crate) fn run(arguments: &SolveArgs) -> Result<()> {
     let device: Device = arguments.device.parse()?;
     let paths = Vec::from_iter(
         [&arguments.matrix]
@@ -87,16 +87,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             .cloned(),
     );
     let destination = (arguments.output.as_deref())
-        .map(|path| Destination::for_array(path, &paths, arguments.json))
+        .map(|path| OutputFile::for_array(path, &paths, arguments.json))
         .transpose()?;
-    let files: Vec<Source> = paths
+    let files: Vec<InputFile> = paths
         .iter()
-        .map(|path| Source::read(path))
+        .map(|path| InputFile::read(path))
         .collect::<Result<_>>()?;
     if let (Some(destination), Some(rhs)) = (&destination, files.get(1)) {
         destination.check_shape(rhs.shape())?;
     }
-    let run = match Source::common_type(&files) {
+    let run = match InputFile::common_type(&files) {
         DType::F64 => run_as::<f64>,
         DType::C64 => run_as::<Complex32>,
         DType::C128 => run_as::<Complex64>,
@@ -106,15 +106,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn run_as<T: Element>(
-    arguments: &Arguments,
+    arguments: &SolveArgs,
     device: &Device,
-    files: Vec<Source>,
-    destination: Option<Destination>,
+    files: Vec<InputFile>,
+    destination: Option<OutputFile>,
 ) -> Result<()> {
     let mut arrays = files.into_iter().map(|file| file.into_array::<T>(device));
     let a = match arrays.next().context("there is no matrix")?? {
-        Array::Sparse(matrix) => matrix,
-        Array::Dense(tensor) => SparseMatrix::from_dense(tensor)?,
+        AnyArray::Sparse(matrix) => matrix,
+        AnyArray::Dense(tensor) => SparseMatrix::from_dense(tensor)?,
     };
     let [rows, columns] = a.shape();
     ensure!(
@@ -145,7 +145,7 @@ fn run_as<T: Element>(
         T::DTYPE
     ));
     match destination {
-        Some(destination) if converged => destination.write(Array::Dense(x))?,
+        Some(destination) if converged => destination.write(AnyArray::Dense(x))?,
         None if converged && !arguments.json => output::print(&x)?,
         _ => {}
     }
@@ -182,7 +182,7 @@ fn run_as<T: Element>(
 }
 
 fn solve<T: Element>(
-    arguments: &Arguments,
+    arguments: &SolveArgs,
     method: Method,
     a: &SparseMatrix<T>,
     b: &Tensor<T>,
@@ -203,7 +203,7 @@ fn solve<T: Element>(
                 last_line = Instant::now();
             }
         });
-    if arguments.preconditioner == Preconditioner::Jacobi {
+    if arguments.preconditioner == PreconditionerName::Jacobi {
         solver = solver.jacobi();
     }
     if let Some(rtol) = arguments.rtol {

@@ -18,52 +18,39 @@ const LEVEL: f64 = 28.0;
 const WIDEST_TREE: f64 = 480.0;
 
 #[derive(Clone, Default)]
-struct Node {
+struct Vertex {
     text: String,
     children: Vec<usize>,
     /// Operands are at level 0, and a step is above its children.
     level: usize,
-    /// The number of rows of its subtree.
-    rows: usize,
+    /// The number of rows of its subtree, besides its own.
+    below: usize,
     row: usize,
     /// Its part of all flops.
     share: f64,
 }
 
 /// The operands and then the steps, with their places.
-fn lay_out(info: &PathInfo) -> Vec<Node> {
+fn lay_out(info: &PathInfo) -> Vec<Vertex> {
     let steps = info.steps();
     let operands = steps.len() + steps[0].tensors.len() - 1;
     let total = info.log10_flops();
-    let mut nodes = vec![
-        Node {
-            rows: 1,
-            ..Node::default()
-        };
-        operands
-    ];
+    let mut nodes = vec![Vertex::default(); operands];
     for (step, number) in steps.iter().zip(1..) {
         for (&tensor, term) in step.tensors.iter().zip(&step.terms) {
             if tensor < operands {
                 nodes[tensor].text = format!("operand {tensor}: {term}");
             }
         }
-        let children = step.tensors.iter().map(|&tensor| &nodes[tensor]);
-        let share = share(step, total);
-        nodes.push(Node {
-            text: format!(
-                "step {number}: {} flops ({:.1}%), size {}, {}",
-                scientific(step.log10_flops),
-                100.0 * share,
-                scientific(step.log2_size * LOG10_2),
-                expression(step)
-            ),
+        let children = || step.tensors.iter().map(|&tensor| &nodes[tensor]);
+        let [flops, size] = [step.log10_flops, step.log2_size * LOG10_2].map(scientific);
+        let (share, text) = (share(step, total), expression(step));
+        let percent = 100.0 * share;
+        nodes.push(Vertex {
+            text: format!("step {number}: {flops} flops ({percent:.1}%), size {size}, {text}"),
             children: step.tensors.clone(),
-            level: children
-                .clone()
-                .fold(0, |level, child| level.max(child.level))
-                + 1,
-            rows: children.map(|child| child.rows).sum::<usize>() + 1,
+            level: children().map(|child| child.level + 1).max().unwrap_or(1),
+            below: children().map(|child| child.below + 1).sum(),
             row: 0,
             share,
         });
@@ -71,7 +58,7 @@ fn lay_out(info: &PathInfo) -> Vec<Node> {
     // Until a node's turn comes, `row` is the first row of its subtree.
     for index in (operands..nodes.len()).rev() {
         let (first, children) = (nodes[index].row, nodes[index].children.clone());
-        let row = first + nodes[children[0]].rows;
+        let row = first + nodes[children[0]].below + 1;
         nodes[index].row = row;
         for (child, first) in children.into_iter().zip([first, row + 1]) {
             nodes[child].row = first;
@@ -86,16 +73,12 @@ pub(crate) fn draw(mut out: impl Write, summary: &[String], info: &PathInfo) -> 
     let level = LEVEL.min(WIDEST_TREE / levels);
     let leaves = 1.5 * MARGIN + levels * level;
     let line = |number: usize| MARGIN + ROW * (number as f64 + 0.5);
-    let place = |node: &Node| {
-        (
-            leaves - node.level as f64 * level,
-            line(summary.len() + 1 + node.row),
-        )
-    };
+    let top = summary.len() + 1;
+    let place = |node: &Vertex| (leaves - node.level as f64 * level, line(top + node.row));
     let texts = nodes.iter().map(|node| &node.text).chain(summary);
     let longest = texts.map(|text| text.chars().count()).max().unwrap_or(0);
     let width = (leaves + 2.0 * MARGIN + CHARACTER * longest as f64).ceil();
-    let height = line(summary.len() + 1 + nodes.len()) + MARGIN;
+    let height = line(top + nodes.len()) + MARGIN;
 
     writeln!(
         out,
@@ -121,7 +104,7 @@ pub(crate) fn draw(mut out: impl Write, summary: &[String], info: &PathInfo) -> 
     }
     for node in &nodes {
         let (x, y) = place(node);
-        // A step's area grows with its flops, and the dear ones stand out in red.
+        // A step's area grows with its flops, and the costly ones stand out in red.
         let radius = 2.5 + 6.0 * node.share.sqrt();
         let colour = match node.share {
             _ if node.children.is_empty() => "#666",
@@ -138,12 +121,8 @@ pub(crate) fn draw(mut out: impl Write, summary: &[String], info: &PathInfo) -> 
     out.flush()
 }
 
-fn write_text(
-    out: &mut impl Write,
-    (x, y): (f64, f64),
-    colour: &str,
-    text: &str,
-) -> io::Result<()> {
+fn write_text(out: &mut impl Write, at: (f64, f64), colour: &str, text: &str) -> io::Result<()> {
+    let (x, y) = at;
     let text = text
         .trim()
         // XML has no way to write these. The library has already replaced control characters.

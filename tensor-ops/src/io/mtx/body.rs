@@ -4,12 +4,12 @@ use std::io::Read;
 
 use rayon::prelude::*;
 
-use super::header::Header;
+use super::header::MtxHeader;
 use super::words::{Blocks, PIECE, Words, line_end};
 use super::{Field, Matrix, Symmetry, at_line};
+use crate::base::reserve;
 use crate::ir::pattern::assemble::Places;
-use crate::ir::pattern::reserve;
-use crate::{DType, Error, Result};
+use crate::{DType, Result};
 
 /// What some lines hold. Threads fill neighbouring pieces, which so must not share a cache line.
 #[derive(Default)]
@@ -24,7 +24,7 @@ struct Piece {
 
 impl Piece {
     /// Fails at the first bad line, which may be one more than `room` entries.
-    fn parse(&mut self, header: &Header, text: &[u8], room: usize) -> Result<(), String> {
+    fn parse(&mut self, header: &MtxHeader, text: &[u8], room: usize) -> Result<(), String> {
         self.places.clear();
         self.parts.clear();
         (self.entries, self.lines) = (0, 0);
@@ -32,11 +32,9 @@ impl Piece {
         while !words.0.is_empty() {
             if words.has_more() {
                 if self.entries == room {
+                    let (entries, line, word) = (header.entries, header.line, words.word());
                     return Err(format!(
-                        "there are more than the {} entries that line {} declares: {:?} follows them",
-                        header.entries,
-                        header.line,
-                        words.word()
+                        "there are more than the {entries} entries that line {line} declares: {word:?} follows them"
                     ));
                 }
                 self.entry(header, &mut words)?;
@@ -49,7 +47,7 @@ impl Piece {
     }
 
     #[inline]
-    fn entry(&mut self, header: &Header, words: &mut Words<'_>) -> Result<(), String> {
+    fn entry(&mut self, header: &MtxHeader, words: &mut Words<'_>) -> Result<(), String> {
         let mut on_diagonal = false;
         if header.coordinate {
             let place = [words.count("the row")?, words.count("the column")?];
@@ -89,7 +87,7 @@ impl Piece {
     }
 }
 
-pub(super) fn read(header: &Header, blocks: &mut Blocks<impl Read>) -> Result<Matrix> {
+pub(super) fn read(header: &MtxHeader, blocks: &mut Blocks<impl Read>) -> Result<Matrix> {
     let (mut places, mut parts) = (Places::new(header.shape)?, Vec::new());
     let (mut entries, mut reserved) = (0, 0);
     let mut pieces: Vec<Piece> = Vec::new();
@@ -147,9 +145,8 @@ pub(super) fn read(header: &Header, blocks: &mut Blocks<impl Read>) -> Result<Ma
         && let Some(place) = places.mirrored()?
     {
         let ([row, column], symmetry) = (place.map(|index| index + 1), header.symmetry);
-        return Err(Error::MatrixFile(format!(
-            "it lists both ({row}, {column}) and ({column}, {row}), but a {symmetry} file has only one of each such pair; declare it general, or leave out one triangle"
-        )));
+        bail!(MatrixFile: "it lists both ({row}, {column}) and ({column}, {row}), but a \
+            {symmetry} file has only one of each such pair; declare it general, or leave out one triangle");
     }
     Ok(Matrix {
         shape: header.shape,

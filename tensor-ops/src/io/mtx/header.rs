@@ -4,34 +4,33 @@ use std::io::Read;
 
 use super::words::{Blocks, Words, line_end};
 use super::{at_line, check_spare};
-use crate::base::options::named_variants;
+use crate::base::named_enum;
 use crate::ir::pattern::check_shape;
-use crate::{Element, Error, Result};
+use crate::{DType, Element, Error, Result};
 
-/// The kind of numbers in a Matrix Market file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Field {
-    /// Real numbers.
-    Real,
-    /// Whole numbers.
-    Integer,
-    /// A real and an imaginary part.
-    Complex,
-    /// No values: only where the entries are.
-    Pattern,
+named_enum! {
+    /// The kind of numbers in a Matrix Market file.
+    Field, "field" {
+        /// Real numbers.
+        Real = "real",
+        /// Whole numbers.
+        Integer = "integer",
+        /// A real and an imaginary part.
+        Complex = "complex",
+        /// No values: only where the entries are.
+        Pattern = "pattern",
+    }
 }
 
-named_variants!(
-    Field,
-    "field",
-    Real = "real",
-    Integer = "integer",
-    Complex = "complex",
-    Pattern = "pattern"
-);
-
 impl Field {
+    /// That which holds every value of a type.
+    pub(super) fn of(dtype: DType) -> Self {
+        match dtype.is_complex() {
+            true => Self::Complex,
+            false => Self::Real,
+        }
+    }
+
     /// How many numbers make one value.
     pub(super) fn parts(self) -> usize {
         match self {
@@ -42,29 +41,21 @@ impl Field {
     }
 }
 
-/// How the elements above the diagonal follow from those below it, which alone are in the file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Symmetry {
-    /// They do not, and the file has them all.
-    #[default]
-    General,
-    /// They are equal.
-    Symmetric,
-    /// They are negated, and the diagonal is zero.
-    SkewSymmetric,
-    /// They are conjugated.
-    Hermitian,
+named_enum! {
+    /// How the elements above the diagonal follow from those below it, which alone are in the file.
+    #[derive(Default)]
+    Symmetry, "symmetry" {
+        /// They do not, and the file has them all.
+        #[default]
+        General = "general",
+        /// They are equal.
+        Symmetric = "symmetric",
+        /// They are negated, and the diagonal is zero.
+        SkewSymmetric = "skew-symmetric",
+        /// They are conjugated.
+        Hermitian = "hermitian",
+    }
 }
-
-named_variants!(
-    Symmetry,
-    "symmetry",
-    General = "general",
-    Symmetric = "symmetric",
-    SkewSymmetric = "skew-symmetric",
-    Hermitian = "hermitian"
-);
 
 impl Symmetry {
     /// What gives an element from the one at the transposed place.
@@ -96,7 +87,7 @@ impl Symmetry {
     }
 }
 
-pub(super) struct Header {
+pub(super) struct MtxHeader {
     pub(super) coordinate: bool,
     pub(super) field: Field,
     pub(super) symmetry: Symmetry,
@@ -107,7 +98,7 @@ pub(super) struct Header {
     pub(super) line: usize,
 }
 
-impl Header {
+impl MtxHeader {
     pub(super) fn read(blocks: &mut Blocks<impl Read>) -> Result<Self> {
         let mut banner: Option<Self> = None;
         loop {
@@ -115,7 +106,7 @@ impl Header {
             let line = &text[..line_end(text, 0)];
             let (len, fail) = (line.len(), |problem: String| at_line(number, problem));
             match &mut banner {
-                None if len == 0 => return Err(Error::MatrixFile("it is empty".to_owned())),
+                None if len == 0 => bail!(MatrixFile: "it is empty"),
                 Some(_) if len == 0 => return Err(fail("the size line is missing".to_owned())),
                 None if line.trim_ascii().is_empty() => {}
                 None => banner = Some(Self::banner(line).map_err(fail)?),

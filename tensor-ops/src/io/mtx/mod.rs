@@ -28,16 +28,15 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use num_complex::Complex64;
 
-use header::Header;
+use crate::base::dtype::{narrow, unravel};
+use crate::base::{element_count, host_zeros};
+use crate::ir::pattern::assemble::Places;
+use crate::{DType, Device, Element, Error, Result, SparseMatrix, Tensor};
+use header::MtxHeader;
+
 pub use header::{Field, Symmetry};
 pub use npz::{read_npz, write_npz};
 pub use write::Writer;
-
-use crate::base::dtype::{narrow, unravel};
-use crate::base::host_memory::host_zeros;
-use crate::base::layout::element_count;
-use crate::ir::pattern::assemble::Places;
-use crate::{DType, Device, Element, Error, Result, SparseMatrix, Tensor};
 
 /// A file may declare this many more rows than it has entries. Each takes an offset in memory.
 const SPARE_ROWS: usize = 1 << 26;
@@ -86,27 +85,21 @@ pub fn read(mut reader: impl Read) -> Result<Matrix> {
 }
 
 fn read_text(bytes: &mut dyn Read) -> Result<Matrix> {
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(bytes);
-    let mut blocks = words::Blocks::new(text);
-    let header = Header::read(&mut blocks)?;
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    let mut blocks = words::Blocks::new(decoder.utf8_passthru(true).strip_bom(true).build(bytes));
+    let header = MtxHeader::read(&mut blocks)?;
     body::read(&header, &mut blocks)
 }
 
 fn at_line(line: usize, problem: impl fmt::Display) -> Error {
-    Error::MatrixFile(format!("line {line}: {problem}"))
+    err!(MatrixFile: "line {line}: {problem}")
 }
 
 /// Says what is wrong if the offsets of the rows, or of the transpose's, would take far more memory
 /// than the file.
 fn check_spare([rows, columns]: [usize; 2], entries: usize) -> Result<(), String> {
-    let (count, lines) = if rows >= columns {
-        (rows, "rows")
-    } else {
-        (columns, "columns")
-    };
+    let count = rows.max(columns);
+    let lines = if rows >= columns { "rows" } else { "columns" };
     if count.saturating_sub(entries) <= SPARE_ROWS {
         return Ok(());
     }
@@ -121,7 +114,7 @@ fn at_element(shape: &[usize], place: [usize; 2], problem: impl fmt::Display) ->
         [_, _] => place.into(),
         _ => unravel(place[1], shape),
     };
-    Error::MatrixFile(format!("element {index:?}: {problem}"))
+    err!(MatrixFile: "element {index:?}: {problem}")
 }
 
 impl Matrix {
@@ -155,8 +148,7 @@ impl Matrix {
     /// the sum at a place is too large for `T`. The error names the element.
     pub fn into_sparse<T: Element>(self, device: &Device) -> Result<SparseMatrix<T>> {
         if let axes @ 3.. = self.tensor_shape.len() {
-            let text = format!("it has {axes} axes, so it can be read only as a dense tensor");
-            return Err(Error::MatrixFile(text));
+            bail!(MatrixFile: "it has {axes} axes, so it can be read only as a dense tensor");
         }
         self.assemble(device)
     }
@@ -210,15 +202,11 @@ impl Matrix {
     fn check_type<T: Element>(&self) -> Result<()> {
         let dtype = T::DTYPE;
         if self.field == Field::Complex && !dtype.is_complex() {
-            let text = format!("its complex values cannot be converted to {dtype}");
-            return Err(Error::MatrixFile(text));
+            bail!(MatrixFile: "its complex values cannot be converted to {dtype}");
+        } else if dtype.is_double() {
+            return Ok(());
         }
-        let narrowed = if dtype.is_double() {
-            &[][..]
-        } else {
-            &self.parts
-        };
-        for (position, &part) in narrowed.iter().enumerate() {
+        for (position, &part) in self.parts.iter().enumerate() {
             narrow::<T>(part.into()).map_err(|problem| {
                 let entry = position / self.field.parts();
                 let place = match &self.places {

@@ -6,8 +6,9 @@ use num_complex::Complex64;
 
 use super::{Field, Matrix, SPARE_ROWS, Symmetry, at_element, check_spare};
 use crate::base::limits::check_axes;
+use crate::base::{convert, host_collect, reserve};
+use crate::ir::pattern::Indices;
 use crate::ir::pattern::assemble::Places;
-use crate::ir::pattern::{Indices, reserve};
 use crate::{Device, Element, Error, Result, SparseMatrix, npy};
 
 fn damaged(problem: impl ToString) -> Error {
@@ -34,12 +35,9 @@ impl<R: Read + Seek> Archive<R> {
 
     /// One of csr, csc, coo, bsr and dia. Its header is skipped, since it may be bytes or Unicode.
     fn format(&mut self) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.0
-            .member("format")
-            .map_err(|_| damaged("it is not a sparse matrix of SciPy's"))?
-            .take(4096)
-            .read_to_end(&mut bytes)?;
+        let (mut bytes, member) = (Vec::new(), self.0.member("format"));
+        let member = member.map_err(|_| damaged("it is not a sparse matrix of SciPy's"))?;
+        member.take(4096).read_to_end(&mut bytes)?;
         let name = bytes.rsplit(|&byte| byte == b'\n').next();
         Ok(String::from_utf8_lossy(name.unwrap_or_default()).replace('\0', ""))
     }
@@ -50,9 +48,7 @@ impl<R: Read + Seek> Archive<R> {
         let indices: Vec<usize> = self.integers("indices")?;
         let valid = offsets.len() == lines + 1 && offsets[0] == 0 && offsets.is_sorted();
         if !valid || offsets[lines] > len || indices.len() != len {
-            return Err(damaged(
-                "its indptr does not fit its shape, indices and data",
-            ));
+            bail!(MatrixFile: "its indptr does not fit its shape, indices and data");
         }
         let mut line = 0;
         let entries = indices.into_iter().take(offsets[lines]).enumerate();
@@ -74,9 +70,8 @@ fn matrix_shape(shape: &[usize], entries: usize) -> Result<[usize; 2]> {
     }
     let len = (shape.iter()).fold(1_usize, |len, &extent| len.saturating_mul(extent));
     if len.saturating_sub(entries) > SPARE_ROWS {
-        return Err(damaged(format!(
-            "its shape is {shape:?} for {entries} entries, but an array that is not a matrix may have at most {SPARE_ROWS} more elements than entries"
-        )));
+        bail!(MatrixFile: "its shape is {shape:?} for {entries} entries, but an array that is not \
+            a matrix may have at most {SPARE_ROWS} more elements than entries");
     }
     Ok([1, len])
 }
@@ -96,10 +91,7 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Matrix> {
     let data = archive.0.array("data")?;
     let (dtype, entries) = (data.dtype(), data.shape().iter().product());
     let shape @ [rows, columns] = matrix_shape(&tensor_shape, entries)?;
-    let field = match dtype.is_complex() {
-        true => Field::Complex,
-        false => Field::Real,
-    };
+    let field = Field::of(dtype);
 
     let (mut places, mut parts) = (Places::new(shape)?, Vec::new());
     places.reserve(entries, &mut parts, field.parts())?;
@@ -129,23 +121,18 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Matrix> {
                 return Err(damaged("its coordinates do not fit its data"));
             }
             for entry in 0..len {
-                let index = axes.iter().map(|axis| axis[entry]);
+                let mut index = axes.iter().map(|axis| axis[entry]).zip(&tensor_shape);
+                let flatten = |at: usize, (index, &extent)| {
+                    (index < extent).then_some(at.saturating_mul(extent).saturating_add(index))
+                };
                 let place = match axes[..] {
                     [rows, columns] => Some([rows[entry], columns[entry]]),
-                    _ => index.zip(&tensor_shape).try_fold(
-                        [0, 0_usize],
-                        |[_, at], (index, &extent)| {
-                            (index < extent)
-                                .then_some([0, at.saturating_mul(extent).saturating_add(index)])
-                        },
-                    ),
+                    _ => index.try_fold(0, flatten).map(|at| [0, at]),
                 };
-                let outside = || {
-                    damaged(format!(
-                        "entry {entry} is outside the shape {tensor_shape:?}"
-                    ))
+                let Some(place) = place else {
+                    bail!(MatrixFile: "entry {entry} is outside the shape {tensor_shape:?}");
                 };
-                put((entry, place.ok_or_else(outside)?))?;
+                put((entry, place))?;
             }
         }
         ("bsr", &[len, height, width]) if height > 0 && width > 0 => {
@@ -164,17 +151,15 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Matrix> {
             for position in 0..entries {
                 let (offset, column) = (offsets[position / len], position % len);
                 let row = usize::try_from(column as i128 - offset as i128);
-                match row.ok().filter(|&row| row < rows && column < columns) {
-                    Some(row) if data.exact(position) != Ok(Complex64::ZERO) => {
-                        put((position, [row, column]))?
-                    }
-                    _ => {}
+                if let Some(row) = row.ok().filter(|&row| row < rows && column < columns)
+                    && data.exact(position) != Ok(Complex64::ZERO)
+                {
+                    put((position, [row, column]))?;
                 }
             }
         }
-        (_, extents) => {
-            let text = format!("the format {format:?} with data of shape {extents:?} is unknown");
-            return Err(damaged(text));
+        (_, shape) => {
+            bail!(MatrixFile: "the format {format:?} with data of shape {shape:?} is unknown")
         }
     }
     Ok(Matrix {
@@ -201,26 +186,16 @@ pub fn write_npz<T: Element>(writer: impl Write + Seek, matrix: &SparseMatrix<T>
     add("format", "S3", &[], b"csr")?;
     let shape = matrix.shape().map(|extent| extent as i64);
     add("shape", "i8", &[2], bytemuck::cast_slice(&shape))?;
-    let pattern = matrix.pattern();
-    for (name, array) in [
-        ("indptr", pattern.offsets()),
-        ("indices", pattern.columns()),
-    ] {
+    let arrays = [matrix.pattern().offsets(), matrix.pattern().columns()];
+    for (name, array) in ["indptr", "indices"].into_iter().zip(arrays) {
         match array {
             Indices::Narrow(array) => add(name, "i4", &[array.len()], bytemuck::cast_slice(array)),
             Indices::Wide(array) => add(name, "i8", &[array.len()], bytemuck::cast_slice(array)),
         }?;
     }
-    let widen = |value: T| T::Scalar::from_complex(value.to_complex());
-    let mut values = Vec::new();
-    reserve(&mut values, matrix.nnz())?;
-    values.extend(matrix.values().to_vec()?.into_iter().map(widen));
+    let (values, len) = (matrix.values().to_vec()?.into_iter(), matrix.nnz());
+    let values: Vec<T::Scalar> = host_collect(len, values.map(convert))?;
     let kind = npy::kind(T::Scalar::DTYPE);
-    add(
-        "data",
-        &kind,
-        &[values.len()],
-        bytemuck::cast_slice(&values),
-    )?;
+    add("data", &kind, &[len], bytemuck::cast_slice(&values))?;
     Ok(archive.finish()?.flush()?)
 }

@@ -73,10 +73,8 @@ impl<R: Read> Blocks<R> {
             return error.into();
         }
         let line = self.line + self.buffer.iter().filter(|&&byte| byte == b'\n').count();
-        at_line(
-            line,
-            format!("the compressed data are cut short or damaged: {error}"),
-        )
+        let problem = format!("the compressed data are cut short or damaged: {error}");
+        at_line(line, problem)
     }
 
     pub(super) fn advance(&mut self, bytes: usize, lines: usize) {

@@ -55,10 +55,7 @@ impl Writer {
     /// If the matrix lacks the symmetry or has values outside the field. Nothing is then written.
     pub fn write<O: AsOperand>(&self, mut writer: impl Write, matrix: O) -> Result<()> {
         let operand = matrix.as_operand();
-        let field = self.field.unwrap_or(match O::Element::DTYPE.is_complex() {
-            true => Field::Complex,
-            false => Field::Real,
-        });
+        let field = self.field.unwrap_or(Field::of(O::Element::DTYPE));
         let (pattern, stored) = (operand.input.pattern(), operand.view());
         let values = stored.to_vec()?;
         let value = |position: usize| match field {
@@ -163,5 +160,5 @@ impl Writer {
 }
 
 fn unfit(problem: String) -> Error {
-    Error::Sparse(format!("the matrix cannot be written this way: {problem}"))
+    err!(Sparse: "the matrix cannot be written this way: {problem}")
 }

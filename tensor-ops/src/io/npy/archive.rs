@@ -9,7 +9,7 @@ use super::Array;
 use crate::{AsOperand, Error, Result};
 
 fn unusable(problem: impl std::fmt::Display) -> Error {
-    Error::Interop(format!(".npz: {problem}"))
+    err!(Interop: ".npz: {problem}")
 }
 
 /// Reads the files of `numpy.savez` and `numpy.savez_compressed`, one array at a time.
@@ -24,10 +24,9 @@ impl<R: Read + Seek> NpzReader<R> {
 
     /// The names of the arrays, in the file's order.
     pub fn names(&self) -> Vec<String> {
+        let name = |member: &str| Some(member.strip_suffix(".npy")?.to_owned());
         let members = self.0.file_names().flatten();
-        members
-            .filter_map(|member| Some(member.strip_suffix(".npy")?.to_owned()))
-            .collect()
+        members.filter_map(|member| name(&member)).collect()
     }
 
     /// Reads one array, as [`read`](super::read) does.
@@ -72,9 +71,8 @@ impl<W: Write + Seek> NpzWriter<W> {
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .large_file(true);
-        self.0
-            .start_file(format!("{name}.npy"), options)
-            .map_err(|error| unusable(format!("cannot add {name:?}: {error}")))?;
+        let started = self.0.start_file(format!("{name}.npy"), options);
+        started.map_err(|error| unusable(format!("cannot add {name:?}: {error}")))?;
         Ok(&mut self.0)
     }
 

@@ -22,16 +22,17 @@ use std::io::{Read, Write};
 use npyz::WriterBuilder;
 
 use crate::base::dtype::{narrow, unravel};
-use crate::base::host_memory::check_room;
+use crate::base::{check_room, convert};
 use crate::tensor::blocks::blocks;
-use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor, TensorView};
+use crate::{AsOperand, DType, Device, Element, Result, Tensor, TensorView};
+use header::{ArrayHeader, LONGEST_HEADER, MAGIC};
+
 #[cfg(feature = "npz")]
 pub use archive::{NpzReader, NpzWriter};
-use header::{Header, LONGEST_HEADER, MAGIC};
 
 /// The contents of a .npy file, before an element type and a device are chosen for them.
 pub struct Array {
-    header: Header,
+    header: ArrayHeader,
     /// In little-endian order.
     data: Vec<u8>,
 }
@@ -47,26 +48,20 @@ pub struct Array {
 /// If it is not such a file, if it has more or less data than its header says, or if the host has
 /// no room for the data.
 pub fn read(mut reader: impl Read) -> Result<Array> {
-    let header = Header::read(&mut reader)?;
-    let expected = header.shape.iter().product::<usize>() * header.number.size();
+    let header = ArrayHeader::read(&mut reader)?;
+    let (shape, part_size) = (&header.shape, header.number.part_size);
+    let expected = shape.iter().product::<usize>() * header.number.size();
     let mut data = read_up_to(&mut reader, expected)?;
     if data.len() < expected {
-        return Err(Error::Npy(format!(
-            "it is cut short: shape {:?} needs {expected} bytes of data, but there are {}",
-            header.shape,
-            data.len()
-        )));
+        bail!(Npy: "it is cut short: shape {shape:?} needs {expected} bytes of data, but there \
+            are {}", data.len());
     }
     let rest = read_up_to(&mut reader, MAGIC.len())?;
     if !rest.is_empty() && rest != MAGIC {
-        return Err(Error::Npy(format!(
-            "it has more than the {expected} bytes of data that shape {:?} needs",
-            header.shape
-        )));
+        bail!(Npy: "it has more than the {expected} bytes of data that shape {shape:?} needs");
     }
     if header.big_endian {
-        data.chunks_exact_mut(header.number.part_size)
-            .for_each(<[u8]>::reverse);
+        data.chunks_exact_mut(part_size).for_each(<[u8]>::reverse);
     }
     Ok(Array { header, data })
 }
@@ -106,10 +101,8 @@ impl Array {
             let axes = unravel(position, shape).into_iter().zip(shape).rev();
             position = axes.fold(0, |position, (index, extent)| position * extent + index);
         }
-        number.decode(
-            &self.data[position * number.size()..][..number.size()],
-            false,
-        )
+        let bytes = &self.data[position * number.size()..][..number.size()];
+        number.decode(bytes, false)
     }
 
     /// Converts the values to `T`, rounding them if it is narrower, and moves them to a device.
@@ -119,21 +112,10 @@ impl Array {
     /// If the file is complex and `T` is real, or if it holds an integer that f64 does not, or a
     /// finite number that is too large for `T`. The error names the element.
     pub fn into_tensor<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
-        let Self {
-            header:
-                Header {
-                    mut shape,
-                    number,
-                    column_major,
-                    ..
-                },
-            mut data,
-        } = self;
+        let Self { header, mut data } = self;
+        let (mut shape, number, column_major) = (header.shape, header.number, header.column_major);
         if number.dtype().is_complex() && !T::DTYPE.is_complex() {
-            return Err(Error::Npy(format!(
-                "its complex values cannot be converted to {}",
-                T::DTYPE
-            )));
+            bail!(Npy: "its complex values cannot be converted to {}", T::DTYPE);
         }
         if column_major {
             shape.reverse();
@@ -143,36 +125,30 @@ impl Array {
             if column_major {
                 index.reverse();
             }
-            Error::Npy(format!("element {index:?}: {problem}"))
+            err!(Npy: "element {index:?}: {problem}")
         };
         // Going backwards lets the file's bytes shrink as the tensor fills.
-        let stored = Tensor::from_blocks(
-            device,
-            &shape,
-            |len| blocks(len).rev(),
-            |block, values| {
-                let start = block.start * number.size();
-                if number.is_exactly(T::DTYPE) && cfg!(target_endian = "little") {
-                    bytemuck::cast_slice_mut(values).copy_from_slice(&data[start..]);
-                } else {
-                    let elements = block.zip(data[start..].chunks_exact(number.size()));
-                    for (value, (position, bytes)) in values.iter_mut().zip(elements) {
-                        let converted = number.decode(bytes, true).and_then(narrow);
-                        *value = converted.map_err(|problem| unfit(position, problem))?;
-                    }
+        let backwards = |len| blocks(len).rev();
+        let stored = Tensor::from_blocks(device, &shape, backwards, |block, values| {
+            let start = block.start * number.size();
+            if number.is_exactly(T::DTYPE) && cfg!(target_endian = "little") {
+                bytemuck::cast_slice_mut(values).copy_from_slice(&data[start..]);
+            } else {
+                let elements = block.zip(data[start..].chunks_exact(number.size()));
+                for (value, (position, bytes)) in values.iter_mut().zip(elements) {
+                    let converted = number.decode(bytes, true).and_then(narrow);
+                    *value = converted.map_err(|problem| unfit(position, problem))?;
                 }
-                data.truncate(start);
-                data.shrink_to_fit();
-                Ok(())
-            },
-        )?;
+            }
+            data.truncate(start);
+            data.shrink_to_fit();
+            Ok(())
+        })?;
         if !column_major {
             return Ok(stored);
         }
-        stored
-            .view()
-            .permute((0..shape.len()).rev().collect::<Vec<_>>())?
-            .to_tensor()
+        let reversed = Vec::from_iter((0..shape.len()).rev());
+        stored.permute(reversed)?.to_tensor()
     }
 }
 
@@ -204,10 +180,7 @@ fn write_packed<T: Element>(writer: &mut dyn Write, view: TensorView<'_, T>) -> 
             continue;
         }
         for chunk in values.chunks(1 << 14) {
-            let wide: Vec<f32> = chunk
-                .iter()
-                .map(|value| f32::from_complex(value.to_complex()))
-                .collect();
+            let wide: Vec<f32> = chunk.iter().copied().map(convert).collect();
             writer.write_all(bytemuck::cast_slice(&wide))?;
         }
     }
@@ -216,31 +189,21 @@ fn write_packed<T: Element>(writer: &mut dyn Write, view: TensorView<'_, T>) -> 
 
 /// NumPy's name for a type, without the byte order.
 pub(crate) fn kind(dtype: DType) -> String {
-    format!(
-        "{}{}",
-        if dtype.is_complex() { 'c' } else { 'f' },
-        dtype.size()
-    )
+    let letter = if dtype.is_complex() { 'c' } else { 'f' };
+    format!("{letter}{}", dtype.size())
 }
 
 /// Starts a file of row-major data in the machine's byte order.
 pub(crate) fn write_header(writer: &mut dyn Write, kind: &str, shape: &[usize]) -> Result<()> {
-    let description = format!("{}{kind}", npyz::Endianness::of_machine())
-        .parse()
-        .map_err(std::io::Error::other)?;
+    let description = format!("{}{kind}", npyz::Endianness::of_machine()).parse();
+    let dtype = npyz::DType::Plain(description.map_err(std::io::Error::other)?);
     let shape: Vec<u64> = shape.iter().map(|&extent| extent as u64).collect();
-    let options = npyz::WriteOptions::new_header_only().dtype(npyz::DType::Plain(description));
-    let mut header = Vec::new();
-    options
-        .shape(&shape)
-        .writer(&mut header)
-        .write_header_only()?;
-    if header.len() > LONGEST_HEADER {
-        return Err(Error::Npy(format!(
-            "{} axes need a header of {} bytes, and the limit is {LONGEST_HEADER}",
-            shape.len(),
-            header.len()
-        )));
+    let (options, mut header) = (npyz::WriteOptions::new_header_only(), Vec::new());
+    let options = options.dtype(dtype).shape(&shape);
+    options.writer(&mut header).write_header_only()?;
+    let (axes, bytes) = (shape.len(), header.len());
+    if bytes > LONGEST_HEADER {
+        bail!(Npy: "{axes} axes need a header of {bytes} bytes, and the limit is {LONGEST_HEADER}");
     }
     Ok(writer.write_all(&header)?)
 }

@@ -1,62 +1,43 @@
 //! NumPy's numeric types, and their conversion to ours.
 
 use half::f16;
+use npyz::TypeChar::{Bool, Complex, Float, Int, Uint};
 use npyz::{TypeChar, TypeStr};
 use num_complex::Complex64;
 
 use crate::DType;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Bool,
-    Signed,
-    Unsigned,
-    Real,
-    Complex,
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Number {
-    kind: Kind,
+    kind: TypeChar,
     /// The bytes of a number, or of each half of a complex one: 1, 2, 4, 8 or 16.
     pub(super) part_size: usize,
 }
 
 impl Number {
     pub(super) fn new(description: &TypeStr) -> Option<Self> {
-        let kind = match description.type_char() {
-            TypeChar::Bool => Kind::Bool,
-            TypeChar::Int => Kind::Signed,
-            TypeChar::Uint => Kind::Unsigned,
-            TypeChar::Float => Kind::Real,
-            TypeChar::Complex => Kind::Complex,
-            _ => return None,
-        };
-        Some(Self {
-            kind,
-            part_size: description.num_bytes()? >> u8::from(kind == Kind::Complex),
-        })
+        let kind = description.type_char();
+        let part_size = description.num_bytes()? >> u8::from(kind == Complex);
+        matches!(kind, Bool | Int | Uint | Float | Complex).then_some(Self { kind, part_size })
     }
 
     pub(super) fn size(self) -> usize {
-        self.part_size << u8::from(self.kind == Kind::Complex)
+        self.part_size << u8::from(self.kind == Complex)
     }
 
     pub(super) fn dtype(self) -> DType {
         match (self.kind, self.part_size) {
-            (Kind::Real, 2) => DType::F16,
-            (Kind::Real, 4) => DType::F32,
-            (Kind::Complex, 4) => DType::C64,
-            (Kind::Complex, _) => DType::C128,
+            (Float, 2) => DType::F16,
+            (Float, 4) => DType::F32,
+            (Complex, 4) => DType::C64,
+            (Complex, _) => DType::C128,
             _ => DType::F64,
         }
     }
 
     /// Whether a `dtype` has the same bits.
     pub(super) fn is_exactly(self, dtype: DType) -> bool {
-        matches!(self.kind, Kind::Real | Kind::Complex)
-            && self.dtype() == dtype
-            && self.size() == dtype.size()
+        matches!(self.kind, Float | Complex) && self.dtype() == dtype && self.size() == dtype.size()
     }
 
     /// The value of [`Self::size`] little-endian bytes. A long double is rounded only if `may_round`.
@@ -65,11 +46,11 @@ impl Number {
         let (first, second) = bytes.split_at(self.part_size);
         let unused = 128 - 8 * self.part_size;
         let integer = match self.kind {
-            Kind::Real => return Ok(real(first)?.into()),
-            Kind::Complex => return Ok(Complex64::new(real(first)?, real(second)?)),
-            Kind::Bool => i128::from(bits(first) != 0),
-            Kind::Signed => (bits(first) as i128) << unused >> unused,
-            Kind::Unsigned => bits(first) as i128,
+            Float => return Ok(real(first)?.into()),
+            Complex => return Ok(Complex64::new(real(first)?, real(second)?)),
+            Bool => i128::from(little_endian(first) != 0),
+            Int => (little_endian(first) as i128) << unused >> unused,
+            _ => little_endian(first) as i128,
         };
         if integer as f64 as i128 != integer {
             return Err(format!(
@@ -80,15 +61,13 @@ impl Number {
     }
 }
 
-fn bits(bytes: &[u8]) -> u128 {
-    bytes
-        .iter()
-        .rev()
-        .fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+pub(super) fn little_endian(bytes: &[u8]) -> u128 {
+    let append = |bits: u128, &byte| bits << 8 | u128::from(byte);
+    bytes.iter().rev().fold(0, append)
 }
 
 fn real(bytes: &[u8], may_round: bool) -> Result<f64, String> {
-    let bits = bits(bytes);
+    let bits = little_endian(bytes);
     Ok(match bytes.len() {
         2 => f16::from_bits(bits as u16).into(),
         4 => f32::from_bits(bits as u32).into(),
@@ -125,9 +104,6 @@ fn long_double(bits: u128, may_round: bool) -> Result<f64, String> {
             rounded
         }
     };
-    Ok(if top >> 15 == 1 {
-        -magnitude
-    } else {
-        magnitude
-    })
+    let negative = top >> 15 == 1;
+    Ok(if negative { -magnitude } else { magnitude })
 }

@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::indices::{Index, reserve, with_indices};
+use super::indices::{Index, with_indices};
 use super::{Indices, Pattern, check_shape};
-use crate::base::host_memory::{check_room, host_zeros};
+use crate::base::{check_room, host_collect, host_zeros, reserve};
 use crate::{Complex64, Element, Error, Result};
 
 /// The places from which a thread picks its own at a time.
@@ -72,9 +72,7 @@ impl Places {
         if count == 0 || below.peek().is_none() {
             return Ok(None);
         }
-        let mut sorted = Vec::new();
-        reserve(&mut sorted, count)?;
-        sorted.extend(above.map(<[usize; 2]>::from));
+        let mut sorted = host_collect(count, above.map(<[usize; 2]>::from))?;
         sorted.par_sort_unstable();
         let mut transposed = below.map(|(row, column)| [column, row]);
         Ok(transposed.find(|place| sorted.binary_search(place).is_ok()))
@@ -135,54 +133,50 @@ impl Places {
         for thread in (0..threads).rev() {
             let first_row = starts.partition_point(|start| start.get() < len / threads * thread);
             let first = starts.get(first_row).map_or(columns.len(), |at| at.get());
-            let own = (
-                starts.split_off_mut(first_row..),
-                columns.split_off_mut(first..),
-                values.split_off_mut(first..),
-            );
-            if let (Some(starts), Some(columns), Some(values)) = own {
+            if let Some(starts) = starts.split_off_mut(first_row..)
+                && let Some(columns) = columns.split_off_mut(first..)
+                && let Some(values) = values.split_off_mut(first..)
+            {
                 shares.push((first_row, first, starts, columns, values));
             }
         }
-        shares
-            .into_par_iter()
-            .for_each(|(first_row, first, starts, columns, values)| {
-                let own = first_row..first_row + starts.len();
-                let mut put = |row: usize, column, value| {
-                    let next = &mut starts[row - first_row];
-                    columns[next.get() - first] = I::new(column);
-                    values[next.get() - first] = value;
-                    *next = I::new(next.get() + 1);
-                };
-                let owns = |index: usize| index.wrapping_sub(own.start) < own.len();
-                let mut taken = [0; BATCH];
-                for start in (0..self.len()).step_by(BATCH) {
-                    // A branch here would be mispredicted, and so keep the stores from overlapping.
-                    let mut count = 0;
-                    for position in start..self.len().min(start + BATCH) {
-                        let mirrored = mirror.is_some() && owns(self.columns.at(position));
-                        taken[count] = position;
-                        count += usize::from(owns(self.rows.at(position)) | mirrored);
+        let shares = shares.into_par_iter();
+        shares.for_each(|(first_row, first, starts, columns, values)| {
+            let own = first_row..first_row + starts.len();
+            let mut put = |row: usize, column, value| {
+                let next = &mut starts[row - first_row];
+                columns[next.get() - first] = I::new(column);
+                values[next.get() - first] = value;
+                *next = I::new(next.get() + 1);
+            };
+            let owns = |index: usize| index.wrapping_sub(own.start) < own.len();
+            let mut taken = [0; BATCH];
+            for start in (0..self.len()).step_by(BATCH) {
+                // A branch here would be mispredicted, and so keep the stores from overlapping.
+                let mut count = 0;
+                for position in start..self.len().min(start + BATCH) {
+                    let mirrored = mirror.is_some() && owns(self.columns.at(position));
+                    taken[count] = position;
+                    count += usize::from(owns(self.rows.at(position)) | mirrored);
+                }
+                for &position in &taken[..count] {
+                    let (row, (column, value)) = (self.rows.at(position), entry(position));
+                    if owns(row) {
+                        put(row, column, value);
                     }
-                    for &position in &taken[..count] {
-                        let (row, (column, value)) = (self.rows.at(position), entry(position));
-                        if owns(row) {
-                            put(row, column, value);
-                        }
-                        if let Some(mirror) = mirror.filter(|_| owns(column) && row != column) {
-                            put(column, row, mirror(value));
-                        }
+                    if let Some(mirror) = mirror.filter(|_| owns(column) && row != column) {
+                        put(column, row, mirror(value));
                     }
                 }
-            });
+            }
+        });
     }
 }
 
 #[cold]
 fn outside(entry: usize, [row, column]: [usize; 2], shape: [usize; 2]) -> Error {
-    Error::Sparse(format!(
-        "entry {entry} is at row {row} and column {column}, outside the shape {shape:?}"
-    ))
+    err!(EntryOutOfRange { entry: entry }:
+        "entry {entry} is at row {row} and column {column}, outside the shape {shape:?}")
 }
 
 /// `None` if finite real parts, or finite imaginary parts, have a sum that is not finite in `T`.
@@ -248,19 +242,12 @@ pub(crate) fn compressed<T: Element, I: Copy + TryInto<usize> + std::fmt::Displa
     values: &[T],
 ) -> Result<Assembled<T>> {
     check_shape(shape)?;
-    let (len, fail) = (values.len(), |text| Err(Error::Sparse(text)));
-    if offsets.len() != shape[0] + 1 {
-        let (lines, given) = (shape[0], offsets.len());
-        return fail(format!(
-            "{lines} {line}s need {} offsets, not {given}",
-            lines + 1
-        ));
+    let ([lines, places], len) = (shape, values.len());
+    if offsets.len() != lines + 1 {
+        bail!(Sparse: "{lines} {line}s need {} offsets, not {}", lines + 1, offsets.len());
     }
     if indices.len() != len {
-        let given = indices.len();
-        return fail(format!(
-            "there are {given} {place} indices but {len} values"
-        ));
+        bail!(Sparse: "there are {} {place} indices but {len} values", indices.len());
     }
     let largest = shape[0].max(shape[1]).max(len);
     let mut checked = [Indices::up_to(largest), Indices::up_to(largest)];
@@ -274,36 +261,27 @@ pub(crate) fn compressed<T: Element, I: Copy + TryInto<usize> + std::fmt::Displa
                 checked[0].push(offset);
                 allowed = offset..=len;
             }
-            _ => {
-                return fail(format!(
-                    "offset {position} is {offset}, but offsets start at 0, never decrease and end at the {len} values"
-                ));
-            }
+            _ => bail!(Sparse: "offset {position} is {offset}, but offsets start at 0, never \
+                decrease and end at the {len} values"),
         }
     }
     for (position, &index) in indices.iter().enumerate() {
         match index.try_into() {
-            Ok(index) if index < shape[1] => checked[1].push(index),
+            Ok(index) if index < places => checked[1].push(index),
             _ => {
-                return fail(format!(
-                    "entry {position} is in {place} {index}, but there are {} {place}s, counted from 0",
-                    shape[1]
-                ));
+                bail!(EntryOutOfRange { entry: position }: "entry {position} is in {place} \
+                    {index}, but there are {places} {place}s, counted from 0")
             }
         }
     }
-    let ([offsets, indices], mut copy) = (checked, Vec::new());
-    reserve(&mut copy, len)?;
-    copy.extend_from_slice(values);
+    let ([offsets, indices], copy) = (checked, host_collect(len, values.iter().copied())?);
     sum_repeats(shape, offsets, indices, copy)
 }
 
 /// The transpose of a matrix on the host.
 pub(crate) fn transposed<T: Element>((pattern, values): Assembled<T>) -> Result<Assembled<T>> {
     let transposed = pattern.transpose()?;
-    let mut moved = Vec::new();
-    reserve(&mut moved, values.len())?;
     let sources = transposed.values.columns().iter();
-    moved.extend(sources.map(|source| values[source]));
+    let moved = host_collect(values.len(), sources.map(|source| values[source]))?;
     Ok((transposed.pattern, moved))
 }

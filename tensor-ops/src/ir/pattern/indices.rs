@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::base::host_memory::{check_room, host_exhausted, host_zeros};
+use crate::base::{host_zeros, reserve};
 
 /// The largest 32-bit index. It leaves room for kernels that count past the end of an array.
 pub(crate) const NARROW: usize = (1 << 31) - (1 << 24);
@@ -48,15 +48,6 @@ macro_rules! with_indices {
     };
 }
 pub(crate) use with_indices;
-
-/// Makes room for `more` items, or says that the host has none.
-pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
-    let bytes = more.saturating_mul(size_of::<T>());
-    check_room(bytes)?;
-    items
-        .try_reserve_exact(more)
-        .map_err(|_| host_exhausted(bytes))
-}
 
 impl Indices {
     /// No indices yet, with the width for values up to `largest`.

@@ -10,11 +10,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-#[cfg(any(feature = "cuda", feature = "mtx"))]
-pub(crate) use indices::reserve;
-pub(crate) use indices::{Index, Indices};
+use crate::Result;
 
-use crate::{Error, Result};
+pub(crate) use indices::{Index, Indices};
 
 /// CSR indices whose rows are sorted and free of repeats. They never change, and clones share them.
 ///
@@ -59,7 +57,7 @@ pub(crate) use with_csr;
 pub(crate) fn check_shape(shape: [usize; 2]) -> Result<()> {
     match shape.iter().all(|&extent| extent as u64 <= 1 << 56) {
         true => Ok(()),
-        false => Err(Error::TooLarge(format!("a matrix of shape {shape:?}"))),
+        false => bail!(TooLarge: "a matrix of shape {shape:?}"),
     }
 }
 
@@ -91,9 +89,9 @@ impl Pattern {
         let mut columns = Indices::up_to(largest);
         columns.reserve(entries)?;
         for index in 0..shape[0] {
-            row(index)
-                .into_iter()
-                .for_each(|column| columns.push(column));
+            for column in row(index) {
+                columns.push(column);
+            }
             offsets.set(index + 1, columns.len());
         }
         Self::new(shape, offsets, columns)

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Indices, Pattern, Rearranged};
-use crate::{Error, Result};
+use crate::Result;
 
 /// The most entries that a product of sparse matrices may have.
 const LARGEST_PRODUCT: usize = i32::MAX as usize;
@@ -82,19 +82,12 @@ impl Pattern {
     /// The pattern of the matrix product with `right`. A memory limit has `room` for so many values.
     pub(crate) fn product(&self, right: &Self, room: Option<usize>) -> Result<Self> {
         let shape @ [rows, _] = [self.shape()[0], right.shape()[1]];
-        let refuse = |bound: &str, entries: usize| {
-            let problem = match room {
-                _ if entries > LARGEST_PRODUCT => {
-                    format!("at most {LARGEST_PRODUCT} are supported")
-                }
-                Some(room) if entries > room.max(SMALL_PRODUCT) => {
-                    format!("the memory limit holds only {room} values")
-                }
-                _ => return Ok(entries),
-            };
-            Err(Error::Sparse(format!(
-                "the product has {bound}{entries} entries, but {problem}"
-            )))
+        let refuse = |bound: &str, entries: usize| match room {
+            _ if entries > LARGEST_PRODUCT => bail!(Sparse: "the product has {bound}{entries} \
+                entries, but at most {LARGEST_PRODUCT} are supported"),
+            Some(room) if entries > room.max(SMALL_PRODUCT) => bail!(Sparse: "the product has \
+                {bound}{entries} entries, but the memory limit holds only {room} values"),
+            _ => Ok(entries),
         };
         let longest = |row| self.row_columns(row).map(|k| right.row(k).len()).max();
         refuse("at least ", (0..rows).filter_map(longest).sum())?;

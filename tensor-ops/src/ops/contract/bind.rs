@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::expression::{Expression, spell};
 use crate::base::limits::check_axes;
+use crate::order::Network;
 use crate::{Error, Label, Result};
 
 /// An expression with one label for each axis, and labels numbered from 0.
@@ -19,15 +20,13 @@ pub(super) struct Bound {
 
 impl Bound {
     pub(super) fn new(expression: &Expression, shapes: &[&[usize]]) -> Result<Self> {
-        if expression.inputs.len() != shapes.len() {
-            return Err(Error::OperandCount {
-                expected: expression.inputs.len(),
-                found: shapes.len(),
-            });
+        let (expected, found) = (expression.inputs.len(), shapes.len());
+        if expected != found {
+            return Err(Error::OperandCount { expected, found });
         }
-        shapes
-            .iter()
-            .try_for_each(|shape| check_axes(shape.len()))?;
+        for shape in shapes {
+            check_axes(shape.len())?;
+        }
         let terms = expression.inputs.iter().zip(shapes).enumerate();
         let widths = terms.map(|(operand, (term, shape))| ellipsis_width(operand, term, shape));
         let widths = widths.collect::<Result<Vec<_>>>()?;
@@ -49,12 +48,8 @@ impl Bound {
             }
             labels
         };
-        let inputs = expression
-            .inputs
-            .iter()
-            .zip(widths)
-            .map(|(term, width)| number(term, width))
-            .collect();
+        let terms = expression.inputs.iter().zip(widths);
+        let inputs = terms.map(|(term, width)| number(term, width)).collect();
         let output = number(&expression.output, widest);
         check_axes(output.len())?;
 
@@ -100,28 +95,24 @@ impl Bound {
     }
 
     pub(super) fn output_shape(&self) -> Vec<usize> {
-        self.output
-            .iter()
-            .map(|&label| self.extents[label])
-            .collect()
+        self.output.iter().map(|&l| self.extents[l]).collect()
+    }
+
+    /// The network in which the operands have these labels.
+    pub(super) fn network(&self, inputs: impl IntoIterator<Item = Vec<usize>>) -> Network {
+        let inputs = inputs.into_iter().collect();
+        Network::new(inputs, self.output.clone(), self.extents.clone())
     }
 }
 
 /// How many axes an operand's ellipsis stands for.
 fn ellipsis_width(operand: usize, term: &[Label], shape: &[usize]) -> Result<usize> {
-    let named = term
-        .iter()
-        .filter(|&&label| label != Label::Ellipsis)
-        .count();
-    let has_ellipsis = named < term.len();
-    shape
-        .len()
-        .checked_sub(named)
-        .filter(|&width| width == 0 || has_ellipsis)
-        .ok_or_else(|| {
-            Error::Shape(format!(
-                "operand {operand} has shape {shape:?}, but `{}` has {named} label(s)",
-                spell(term)
-            ))
-        })
+    let named = term.iter().filter(|&&l| l != Label::Ellipsis).count();
+    match shape.len().checked_sub(named) {
+        Some(width) if width == 0 || named < term.len() => Ok(width),
+        _ => {
+            bail!(Shape: "operand {operand} has shape {shape:?}, but `{}` has {named} label(s)",
+                spell(term))
+        }
+    }
 }

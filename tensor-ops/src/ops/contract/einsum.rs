@@ -186,10 +186,7 @@ impl fmt::Display for Einsum {
 
 impl fmt::Debug for Einsum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Einsum")
-            .field(&self.to_string())
-            .field(&self.settings)
-            .finish()
+        write!(f, "Einsum({:?}, {:?})", self.to_string(), self.settings)
     }
 }
 

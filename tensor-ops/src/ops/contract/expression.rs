@@ -31,9 +31,8 @@ struct Terms {
 }
 
 fn too_many(limit: usize, what: &str) -> Error {
-    Error::Expression(format!(
-        "it has more than {limit} {what}, which is the limit"
-    ))
+    err!(LimitExceeded { limit: limit }:
+        "invalid einsum expression: it has more than {limit} {what}, which is the limit")
 }
 
 impl Terms {
@@ -84,27 +83,16 @@ impl Expression {
 
     fn new(inputs: Vec<Vec<Label>>, output: Option<Vec<Label>>) -> Result<Self> {
         if inputs.is_empty() {
-            return Err(Error::Expression(
-                "there must be at least one operand".to_owned(),
-            ));
+            bail!(Expression: "there must be at least one operand");
         }
-        let ellipses = |term: &[Label]| {
-            term.iter()
-                .filter(|&&label| label == Label::Ellipsis)
-                .count()
-        };
+        let ellipses = |term: &[Label]| term.iter().filter(|&&l| l == Label::Ellipsis).count();
         if let Some(term) = inputs.iter().chain(&output).find(|term| ellipses(term) > 1) {
-            return Err(Error::Expression(format!(
-                "`{}` has more than one ellipsis",
-                spell(term)
-            )));
+            bail!(Expression: "`{}` has more than one ellipsis", spell(term));
         }
         let output = output.unwrap_or_else(|| implicit_output(&inputs));
         let known: BTreeSet<&Label> = inputs.iter().flatten().chain([&Label::Ellipsis]).collect();
         if let Some(label) = output.iter().find(|label| !known.contains(label)) {
-            return Err(Error::Expression(format!(
-                "output label {label} is in no operand"
-            )));
+            bail!(Expression: "output label {label} is in no operand");
         }
         Ok(Self {
             inputs,
@@ -133,12 +121,11 @@ impl Expression {
                 (_, 1) => format!("leaves a gap in the output, which lacks {next}"),
                 _ => format!("must occur once, but occurs {count} times"),
             };
-            return Err(Error::Expression(format!("ncon label {label} {problem}")));
+            bail!(Expression: "ncon label {label} {problem}");
         }
-        Ok(Self {
-            broadcasts: false,
-            ..Self::new(inputs, Some(output))?
-        })
+        let mut expression = Self::new(inputs, Some(output))?;
+        expression.broadcasts = false;
+        Ok(expression)
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
@@ -147,11 +134,8 @@ impl Expression {
         let mut in_output = false;
         let mut characters = text.chars().zip(1..).filter(|&(c, _)| !is_space(c));
         while let Some((character, position)) = characters.next() {
-            let refuse = |problem: &str| {
-                Err(Error::Expression(format!(
-                    "{character:?} at position {position} {problem}"
-                )))
-            };
+            let refuse =
+                |problem: &str| bail!(Expression: "{character:?} at position {position} {problem}");
             let mut next_is = |wanted| characters.next().is_some_and(|(next, _)| next == wanted);
             match character {
                 ',' | '-' if in_output => return refuse("comes after `->`"),

@@ -4,22 +4,15 @@ use super::bind::Bound;
 use super::job::Job;
 use super::lower::{Lowering, network};
 use super::term::Term;
-use crate::ir::Buffer;
-use crate::ir::Coefficient;
-use crate::ir::Program;
+use crate::ir::{Buffer, Coefficient, Program};
 use crate::ops::View;
 use crate::order::Path;
-use crate::{Einsum, Error, Precision, Result};
+use crate::{Einsum, Precision, Result};
 
 /// The inputs are the operands and then the cotangent, which is the job's output. None of them repeats
 /// elements. The outputs, which it gives too, are the packed gradients of the operands `of`.
 pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program, Vec<View>)> {
-    let (
-        Job {
-            bound, signature, ..
-        },
-        mut results,
-    ) = (job, Vec::new());
+    let (bound, signature, mut results) = (&job.bound, &job.signature, Vec::new());
     let (operands, dtype) = (bound.inputs.len(), signature.dtype);
     let mut lowering = Lowering::new(bound, signature, Precision::Full);
     let empty = bound.extents.contains(&0);
@@ -28,19 +21,13 @@ pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program
     let mut gradients: Vec<Option<Term>> = vec![None; operands + path.pairs.len()];
     for (output, &operand) in of.iter().enumerate() {
         if operand >= operands || of[..output].contains(&operand) {
-            return Err(Error::Expression(format!(
-                "{of:?} are not distinct positions among {operands} operand(s)"
-            )));
+            bail!(Expression: "{of:?} are not distinct positions among {operands} operand(s)");
         }
-        let view = View::packed(
-            Buffer::Output(output),
-            signature.inputs[operand].shape(),
-            dtype,
-        )?;
         let (buffer, labels) = (Buffer::Output(output), &bound.inputs[operand]);
-        let term = (!empty).then(|| Term::given(buffer, &view, labels, dtype));
+        let view = View::packed(buffer, signature.inputs[operand].shape(), dtype)?;
+        let term = (!empty).then(|| Term::given(buffer, &view, labels));
         if term.as_ref().is_none_or(|term| term.is_diagonal_of(&view)) {
-            lowering.scale_buffer(buffer, &view, dtype, false);
+            lowering.scale(buffer, &view, false);
         }
         gradients[operand] = term;
         results.push(view);
@@ -48,12 +35,7 @@ pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program
     if empty || of.is_empty() {
         return Ok((lowering.program, results));
     }
-    let cotangent = Term::given(
-        Buffer::Input(operands),
-        &signature.output,
-        &bound.output,
-        dtype,
-    );
+    let cotangent = Term::given(Buffer::Input(operands), &signature.output, &bound.output);
     if let [Some(only)] = &gradients[..] {
         lowering.reduce(&cotangent, only, None, None);
         return Ok((lowering.program, results));
@@ -74,12 +56,8 @@ pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program
     let summed_at = path.summing_steps(&network);
     let mut terms = lowering.operands(&[]);
     for (step, &[a, b]) in path.pairs.iter().enumerate().take(path.pairs.len() - 1) {
-        let result = lowering.product_term(
-            &network,
-            [&terms[a], &terms[b]],
-            &summed_at,
-            [step, usize::MAX],
-        )?;
+        let pair = [&terms[a], &terms[b]];
+        let result = lowering.product_term(&network, pair, &summed_at, [step, usize::MAX])?;
         if needed[operands + step] {
             lowering.contract(&terms[a], &terms[b], (&result, Coefficient::ONE, None));
         }
@@ -92,11 +70,8 @@ pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program
     for (step, &[a, b]) in path.pairs.iter().enumerate().rev() {
         for (own, partner) in [(a, b), (b, a)] {
             if let (Some(result), Some(gradient)) = (&gradients[operands + step], &gradients[own]) {
-                lowering.contract(
-                    result,
-                    &terms[partner].conjugated(),
-                    (gradient, Coefficient::ONE, None),
-                );
+                let target = (gradient, Coefficient::ONE, None);
+                lowering.contract(result, &terms[partner].conjugated(), target);
             }
         }
     }
@@ -108,32 +83,22 @@ impl Einsum {
     /// cotangent. It serves beside sparse operands. The operand must have each of its labels once, and in full.
     pub(crate) fn reversed(&self, inputs: &[View], operand: usize) -> Result<Self> {
         let shapes: Vec<&[usize]> = inputs.iter().map(View::shape).collect();
-        let Bound {
-            inputs: mut terms,
-            output,
-            extents,
-            ..
-        } = Bound::new(&self.expression, &shapes)?;
-        let fail = |text: &str| Err(Error::Sparse(format!("operand {operand} {text}")));
-        if inputs
-            .get(operand)
-            .is_none_or(|view| view.pattern.is_some())
-        {
-            return fail(
-                "is not a dense operand; take a sparse one's gradient as an einsum that samples it",
-            );
+        let bound = Bound::new(&self.expression, &shapes)?;
+        let (mut terms, extents) = (bound.inputs, bound.extents);
+        if operand >= inputs.len() || inputs[operand].pattern.is_some() {
+            bail!(Sparse: "operand {operand} is not a dense operand; take a sparse one's gradient \
+                as an einsum that samples it");
         }
         let own = terms.remove(operand);
-        terms.push(output);
+        terms.push(bound.output);
         let plain = |(axis, label): (usize, &usize)| {
             extents[*label] == shapes[operand][axis]
                 && !own[..axis].contains(label)
                 && terms.iter().flatten().any(|other| other == label)
         };
         if !own.iter().enumerate().all(plain) {
-            return fail(
-                "is broadcast, or has a label twice or to itself, so it has no gradient beside sparse operands",
-            );
+            bail!(Sparse: "operand {operand} is broadcast, or has a label twice or to itself, so \
+                it has no gradient beside sparse operands");
         }
         let reversed = Self::from_labels(terms, Some(&own))?.precision(self.settings.precision);
         Ok(reversed.deterministic(self.settings.deterministic))

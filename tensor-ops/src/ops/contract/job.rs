@@ -8,10 +8,9 @@ use super::lower::{Lowering, lower_sparse, network};
 use super::slices::{Draft, Sliced};
 use super::{Einsum, Planned, Scaling, Signature};
 use crate::backend::{Backend, Effort, PlanOptions, Replays, RunMemory};
-use crate::ir::pattern::Pattern;
-use crate::ir::{Buffer, Program};
+use crate::ir::{Buffer, Pattern, Program};
 use crate::ops::{View, check_output};
-use crate::order::{Fit, Path, Slicing, find_path, slice};
+use crate::order::{Fit, Network, Path, Slicing, find_path, slice};
 use crate::runtime::{Arrangement, Executable, Report, STREAMS};
 use crate::{Error, Order, Result};
 
@@ -33,7 +32,7 @@ pub(crate) enum Work {
 
 /// What one run of some [`Work`] leaves for the next, in the same scratch.
 #[derive(Default)]
-pub(crate) struct Memo {
+pub(crate) struct RunState {
     replays: Replays,
     /// The part whose products of constant operands the scratch holds.
     pub(crate) primed: Option<usize>,
@@ -51,26 +50,16 @@ impl<'a> Job<'a> {
         let shapes: Vec<&[usize]> = inputs.iter().map(View::shape).collect();
         let (bound, dtype) = (Bound::new(&einsum.expression, &shapes)?, inputs[0].dtype);
         let operands = inputs.len();
-        if let Some(operand) = settings
-            .constants
-            .iter()
-            .find(|&&operand| operand >= operands)
-        {
-            return Err(Error::Expression(format!(
-                "operand {operand} is marked constant, but there are {operands} operand(s)"
-            )));
+        if let Some(operand) = settings.constants.iter().find(|&&at| at >= operands) {
+            bail!(Expression:
+                "operand {operand} is marked constant, but there are {operands} operand(s)");
         }
 
         let result = View::packed(Buffer::Output(0), &bound.output_shape(), dtype)?;
         let output = output.unwrap_or(&result).trimmed();
         check_output(result.shape(), output.shape())?;
         let inputs = inputs.iter().map(View::trimmed).collect();
-        let signature = Signature {
-            dtype,
-            inputs,
-            output,
-            scaling,
-        };
+        let signature = Signature::new(inputs, output, scaling);
         Ok(Self {
             bound,
             signature,
@@ -82,35 +71,30 @@ impl<'a> Job<'a> {
 
     /// The bytes that the memory limit leaves for scratch.
     fn room(&self) -> Option<usize> {
-        self.settings
-            .memory_limit
-            .map(|limit| limit.saturating_sub(self.signature.given_bytes()))
+        let limit = self.settings.memory_limit?;
+        Some(limit.saturating_sub(self.signature.given_bytes()))
+    }
+
+    fn network(&self) -> Network {
+        network(&self.bound, &self.signature)
     }
 
     pub(super) fn order(&self) -> Result<Path> {
-        let room = self
-            .room()
-            .map(|bytes| (bytes / self.signature.dtype.size()) as f64);
-        find_path(
-            &network(&self.bound, &self.signature),
-            &self.settings.order,
-            self.settings.objective,
-            room,
-        )
+        let (settings, size) = (&self.settings, self.signature.dtype.size());
+        let room = self.room().map(|bytes| (bytes / size) as f64);
+        find_path(&self.network(), &settings.order, settings.objective, room)
     }
 
     /// The steps for `out = alpha · einsum + beta · out`.
     pub(super) fn lower(&self, path: &Path) -> Result<Program> {
         let mut lowering = Lowering::new(&self.bound, &self.signature, self.settings.precision);
-        lowering.einsum(path, &self.settings.constants, self.signature.dtype)?;
+        lowering.einsum(path, &self.settings.constants)?;
         Ok(lowering.program)
     }
 
     fn is_sparse(&self) -> bool {
-        self.signature
-            .inputs
-            .iter()
-            .any(|input| input.pattern.is_some())
+        let inputs = &self.signature.inputs;
+        inputs.iter().any(|input| input.pattern.is_some())
     }
 
     /// Orders and lowers it without slices, and notes whether the result is sparse.
@@ -122,11 +106,8 @@ impl<'a> Job<'a> {
         let (program, path, pattern) = lower_sparse(&self.bound, &self.signature, &self.settings)?;
         if let Some(entries) = pattern.as_ref().map(Pattern::len) {
             let values = View::packed(Buffer::Output(0), &[entries], self.signature.dtype)?;
-            self.result = View {
-                pattern,
-                ..values.clone()
-            };
-            self.signature.output = values;
+            (self.result, self.signature.output) = (values.clone(), values);
+            self.result.pattern = pattern;
         }
         Ok((program, path))
     }
@@ -148,12 +129,9 @@ impl<'a> Job<'a> {
             let earlier = like.map(|like| &like.slicing);
             (work, slicing) = self.plan_along(backend, &mut path, earlier, effort)?;
         }
-        let Self {
-            signature, result, ..
-        } = self;
         Ok(Planned {
-            signature,
-            result,
+            signature: self.signature,
+            result: self.result,
             path,
             slicing,
             work,
@@ -169,17 +147,17 @@ impl<'a> Job<'a> {
         slicing: Option<&Slicing>,
         effort: Effort,
     ) -> Result<(Work, Slicing)> {
+        let searched = matches!(self.settings.order, Order::Search { .. });
         let slicing = match (slicing, self.settings.memory_limit) {
             (Some(slicing), _) => slicing.clone(),
-            (None, Some(limit)) => match (self.slicing(backend, path, limit), &self.settings.order)
-            {
+            (None, Some(limit)) => match self.slicing(backend, path, limit) {
                 // Another limit would give another path, so only a fixed path has a least limit.
-                (Err(Error::MemoryLimit { .. }), Order::Search { .. }) => {
-                    let network = network(&self.bound, &self.signature);
-                    *path = find_path(&network, &Order::Auto, self.settings.objective, None)?;
+                Err(Error::MemoryLimit { .. }) if searched => {
+                    let objective = self.settings.objective;
+                    *path = find_path(&self.network(), &Order::Auto, objective, None)?;
                     self.slicing(backend, path, limit)?
                 }
-                (slicing, _) => slicing?,
+                slicing => slicing?,
             },
             (None, None) => Slicing::default(),
         };
@@ -204,17 +182,16 @@ impl<'a> Job<'a> {
 
     /// Plans a program that is not sliced.
     fn whole(&self, program: Program, backend: &Backend, effort: Effort) -> Result<Work> {
-        let (room, side_by_side) = (self.room(), Arrangement::Streams(STREAMS));
-        let parallel = effort != Effort::OneShot
-            && backend.most_streams() > 1
-            && match room {
-                Some(room) => Executable::least_scratch(&program, backend, side_by_side)? <= room,
-                None => true,
-            };
-        let arrangement = if parallel {
-            side_by_side
-        } else {
-            Arrangement::InOrder
+        let (room, streams) = (self.room(), Arrangement::Streams(STREAMS));
+        let parallel = effort != Effort::OneShot && backend.most_streams() > 1;
+        let arrangement = match room {
+            None if parallel => streams,
+            Some(room)
+                if parallel && Executable::least_scratch(&program, backend, streams)? <= room =>
+            {
+                streams
+            }
+            _ => Arrangement::InOrder,
         };
         let options = self.options(effort);
         let executable = Executable::new(program, backend, &options, arrangement, room)?;
@@ -222,10 +199,8 @@ impl<'a> Job<'a> {
     }
 
     fn within_limit(&self, work: Work) -> Result<Work> {
-        let least = self
-            .signature
-            .given_bytes()
-            .saturating_add(work.scratch_bytes());
+        let given = self.signature.given_bytes();
+        let least = given.saturating_add(work.scratch_bytes());
         match self.settings.memory_limit {
             Some(limit) if limit < least => Err(Error::MemoryLimit { limit, least }),
             _ => Ok(work),
@@ -244,17 +219,11 @@ impl<'a> Job<'a> {
             Err(Error::TooLarge(_)) => Ok(usize::MAX),
             scratch => Ok(scratch?.saturating_add(self.signature.given_bytes())),
         };
-        let network = network(&self.bound, &self.signature);
-        match slice(
-            &network,
-            path,
-            self.settings.objective,
-            limit.min(usize::MAX - 1),
-            peak,
-        )? {
+        let (objective, countable) = (self.settings.objective, limit.min(usize::MAX - 1));
+        match slice(&self.network(), path, objective, countable, peak)? {
             Fit::Within(slicing) => Ok(Draft::evened(&slicing, &self.bound.extents)),
             Fit::Impossible { least: usize::MAX } => {
-                Err(Error::TooLarge("even a slice of this network".to_owned()))
+                bail!(TooLarge: "even a slice of this network")
             }
             Fit::Impossible { least } => Err(Error::MemoryLimit { limit, least }),
         }
@@ -296,30 +265,30 @@ impl Work {
         }
     }
 
-    /// Runs some slices, which are at least one. Without a `memo` the scratch is for this run only.
+    /// Runs some slices, which are at least one. Without a `state` the scratch is for this run only.
     #[inline]
     pub(crate) fn run(
         &self,
         backend: &Backend,
         memory: &mut RunMemory<'_, '_>,
         slices: Range<u64>,
-        memo: Option<&mut Memo>,
+        state: Option<&mut RunState>,
         report: Option<Report<'_>>,
     ) -> Result<()> {
-        match (self, memo) {
+        match (self, state) {
             (Self::Whole(executable), None) => executable.run(backend, memory, false, report),
-            (Self::Whole(executable), Some(memo)) => {
-                let primed = memo.primed.take().is_some();
+            (Self::Whole(executable), Some(state)) => {
+                let primed = state.primed.take().is_some();
                 match report {
-                    None => executable.replay(backend, memory, &mut memo.replays, primed)?,
+                    None => executable.replay(backend, memory, &mut state.replays, primed)?,
                     Some(_) => executable.run(backend, memory, primed, report)?,
                 }
-                memo.primed = Some(0);
+                state.primed = Some(0);
                 Ok(())
             }
             (Self::Sliced(sliced), None) => sliced.run(backend, memory, slices, &mut None, report),
-            (Self::Sliced(sliced), Some(memo)) => {
-                sliced.run(backend, memory, slices, &mut memo.primed, report)
+            (Self::Sliced(sliced), Some(state)) => {
+                sliced.run(backend, memory, slices, &mut state.primed, report)
             }
         }
     }
@@ -328,16 +297,13 @@ impl Work {
 /// Fails unless an output is of the result's kind, and has its entries at the same places.
 #[inline]
 pub(crate) fn check_result(result: Option<&Pattern>, output: Option<&Pattern>) -> Result<()> {
-    let text = match (result, output) {
-        (None, None) => return Ok(()),
-        (Some(result), Some(output)) if result.matches(output) => return Ok(()),
-        (None, Some(_)) => return Err(Error::needs_sparse_result()),
-        (Some(_), None) => {
-            "the result of this einsum is sparse; use `run_sparse`, and then `to_dense` if a dense copy is intended"
-        }
-        (Some(_), Some(_)) => {
-            "the output does not have its entries where the result does; make it with `run_sparse`"
-        }
-    };
-    Err(Error::Sparse(text.to_owned()))
+    match (result, output) {
+        (None, None) => Ok(()),
+        (Some(result), Some(output)) if result.matches(output) => Ok(()),
+        (None, Some(_)) => Err(Error::needs_sparse_result()),
+        (Some(_), None) => bail!(Sparse: "the result of this einsum is sparse; use `run_sparse`, \
+            and then `to_dense` if a dense copy is intended"),
+        (Some(_), Some(_)) => bail!(Sparse: "the output does not have its entries where the \
+            result does; make it with `run_sparse`"),
+    }
 }

@@ -3,23 +3,22 @@
 mod sparse;
 mod steps;
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
-
-pub(super) use sparse::lower_sparse;
 
 use super::bind::Bound;
 use super::term::Term;
-use crate::ir::Buffer;
-use crate::ir::Coefficient;
-use crate::ir::Phase;
-use crate::ir::Program;
-use crate::ir::Step;
-use crate::ir::Workload;
-use crate::ir::problem::{Contraction, MapReduce, Node, PerMode, Problem};
+use crate::base::{distinct, filtered};
+use crate::ir::{
+    Buffer, Coefficient, Contraction, MapReduce, Node, PerMode, Phase, Problem, Program, Step,
+    Workload,
+};
 use crate::ops::View;
 use crate::ops::contract::Signature;
 use crate::order::{Network, Path};
-use crate::{DType, Label, Precision, Result};
+use crate::{Label, Precision, Result};
+
+pub(super) use sparse::lower_sparse;
 
 const ONE: Coefficient = Coefficient::ONE;
 const BETA: Coefficient = Coefficient::parameter(1);
@@ -33,24 +32,16 @@ const WORTH_PADDING: f64 = 24.0;
 
 /// The labels along which each operand varies.
 pub(super) fn network(bound: &Bound, signature: &Signature) -> Network {
-    let inputs = match bound.extents.contains(&0) {
-        true => vec![Vec::new(); bound.inputs.len()],
-        false => Lowering::new(bound, signature, Precision::Full)
-            .operands(&[])
-            .iter()
-            .map(Term::labels)
-            .collect(),
-    };
-    Network {
-        inputs,
-        output: bound.output.clone(),
-        extents: bound.extents.clone(),
+    if bound.extents.contains(&0) {
+        return bound.network(vec![Vec::new(); bound.inputs.len()]);
     }
+    let terms = Lowering::new(bound, signature, Precision::Full).operands(&[]);
+    bound.network(terms.iter().map(Term::labels))
 }
 
 /// Builds a program whose parameters are `[alpha, beta]`.
 pub(super) struct Lowering<'a> {
-    bound: &'a Bound,
+    bound: Cow<'a, Bound>,
     signature: &'a Signature,
     precision: Precision,
     pub(super) program: Program,
@@ -62,7 +53,7 @@ type Target<'a> = (&'a Term, Coefficient, Option<Coefficient>);
 impl<'a> Lowering<'a> {
     pub(super) fn new(bound: &'a Bound, signature: &'a Signature, precision: Precision) -> Self {
         Self {
-            bound,
+            bound: Cow::Borrowed(bound),
             signature,
             precision,
             program: Program::default(),
@@ -71,66 +62,42 @@ impl<'a> Lowering<'a> {
 
     /// No extent may be zero.
     pub(super) fn operands(&self, constants: &[usize]) -> Vec<Term> {
-        let inputs = self
-            .signature
-            .inputs
-            .iter()
-            .zip(&self.bound.inputs)
-            .enumerate();
-        let terms = inputs.map(|(index, (view, labels))| {
-            Term::given(Buffer::Input(index), view, labels, self.signature.dtype)
-        });
-        let mut terms: Vec<Term> = terms.collect();
-        constants
-            .iter()
-            .for_each(|&index| terms[index].constant = true);
+        let inputs = self.signature.inputs.iter().zip(&self.bound.inputs);
+        let term = |(index, (view, labels)): (_, (_, &Vec<_>))| {
+            Term::given(Buffer::Input(index), view, labels)
+        };
+        let mut terms: Vec<Term> = inputs.enumerate().map(term).collect();
+        for &index in constants {
+            terms[index].constant = true;
+        }
         terms
     }
 
-    /// `out = alpha · einsum + beta · out`, where the output's elements are of type `out_type`.
-    pub(super) fn einsum(
-        &mut self,
-        path: &Path,
-        constants: &[usize],
-        out_type: DType,
-    ) -> Result<()> {
-        let (
-            bound,
-            Signature {
-                output, scaling, ..
-            },
-        ) = (self.bound, self.signature);
-        if bound.extents.contains(&0) {
-            self.scale(output, out_type, scaling.accumulate);
+    /// `out = alpha · einsum + beta · out`. The output's type may be wider than the operands'.
+    pub(super) fn einsum(&mut self, path: &Path, constants: &[usize]) -> Result<()> {
+        let (output, scaling) = (&self.signature.output, self.signature.scaling);
+        if self.bound.extents.contains(&0) {
+            self.scale_output();
             return Ok(());
         }
-        let (network, inputs) = (network(bound, self.signature), self.operands(constants));
-        let out = Term::given(Buffer::Output(0), output, &bound.output, out_type);
+        let inputs = self.operands(constants);
+        let network = self.bound.network(inputs.iter().map(Term::labels));
+        let out = Term::given(Buffer::Output(0), output, &network.output);
 
         // Summing over a label along which nothing varies multiplies by its extent.
-        let varying: BTreeSet<&usize> = network
-            .inputs
-            .iter()
-            .flatten()
-            .chain(&network.output)
-            .collect();
-        let factor =
-            network.size((0..bound.extents.len()).filter(|label| !varying.contains(label)));
+        let varying = BTreeSet::from_iter(network.inputs.iter().flatten().chain(&network.output));
+        let factor = network.size((0..network.extents.len()).filter(|l| !varying.contains(l)));
         let alpha = Coefficient::Parameter { index: 0, factor };
 
         let mut beta = scaling.accumulate.then_some(BETA);
         if out.is_diagonal_of(output) {
-            self.scale(output, out_type, scaling.accumulate);
+            self.scale_output();
             beta = beta.and(Some(ONE));
         }
         if let [only] = &inputs[..] {
-            self.reduce(
-                only,
-                &out,
-                (scaling.scale || factor != 1.0).then_some(alpha),
-                beta,
-            );
-        } else if out_type == self.signature.dtype && !scaling.vanishes {
+            let alpha = (scaling.scale || factor != 1.0).then_some(alpha);
+            self.reduce(only, &out, alpha, beta);
+        } else if output.dtype == self.signature.dtype && !scaling.vanishes {
             self.follow(&network, path, inputs, (&out, alpha, beta))?;
         } else {
             let result = self.temporary(&out.labels(), None)?;
@@ -160,12 +127,8 @@ impl<'a> Lowering<'a> {
             if step + 1 == path.pairs.len() {
                 self.contract(&left, &right, last);
             } else {
-                let result = self.product_term(
-                    network,
-                    [&left, &right],
-                    &summed_at,
-                    [step, used_at[terms.len()]],
-                )?;
+                let steps = [step, used_at[terms.len()]];
+                let result = self.product_term(network, [&left, &right], &summed_at, steps)?;
                 self.contract(&left, &right, (&result, ONE, None));
                 terms.push(result);
             }
@@ -184,10 +147,8 @@ impl<'a> Lowering<'a> {
         let labels = arrange(network, pair, summed_at, step);
         // Padding costs nothing between labels that neither step could merge into one mode.
         let source = |label: usize| pair.map(|term| term.has(label));
-        let run = labels
-            .iter()
-            .take_while(|&&label| source(label) == source(labels[0]))
-            .count();
+        let alike = |label: &&usize| source(**label) == source(labels[0]);
+        let run = labels.iter().take_while(alike).count();
         let apart = labels.get(run).is_some_and(|&after| {
             (summed_at[after] == next) != (summed_at[labels[run - 1]] == next)
         });
@@ -205,12 +166,8 @@ impl<'a> Lowering<'a> {
         other: &Term,
         kept: impl Fn(usize) -> bool,
     ) -> Result<Term> {
-        let mut needed = term.labels();
-        needed.retain(|&label| kept(label) || other.has(label));
-        let (before, after) = (
-            network.size(term.labels()),
-            network.size(needed.iter().copied()),
-        );
+        let needed = filtered(term.labels(), |label| kept(label) || other.has(label));
+        let (before, after) = (network.size(term.labels()), network.size(needed.clone()));
         let repeats = network.size(other.labels().into_iter().filter(|&label| !term.has(label)));
         if (before - after) * repeats < before + WORTH_A_STEP {
             return Ok(term.clone());
@@ -223,13 +180,8 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn temporary(&mut self, labels: &[usize], padded: Option<usize>) -> Result<Term> {
         let buffer = Buffer::Temporary(self.program.temporaries.len());
-        let term = Term::packed(
-            buffer,
-            labels,
-            padded,
-            &self.bound.extents,
-            self.signature.dtype,
-        )?;
+        let (extents, dtype) = (&self.bound.extents, self.signature.dtype);
+        let term = Term::packed(buffer, labels, padded, extents, dtype)?;
         self.program.temporaries.push(term.access.bytes.end);
         Ok(term)
     }
@@ -244,22 +196,25 @@ impl<'a> Lowering<'a> {
             precision: self.precision,
             accumulate: beta.is_some(),
         };
-        self.push(
-            out.constant,
-            Step::new(
-                Workload::Dense(Problem::Contraction(problem).normalized()),
-                [a.access.clone(), b.access.clone()],
-                [out.access.clone()],
-                [alpha, beta.unwrap_or(Coefficient::ZERO)],
-                format!("{},{}->{}", self.spell(a), self.spell(b), self.spell(out)),
-            ),
-        );
+        let problem = Problem::Contraction(problem).normalized();
+        let scalars = [alpha, beta.unwrap_or(Coefficient::ZERO)];
+        let description = self.describe(&[a, b], out);
+        self.push(Workload::Dense(problem), &[a, b], out, scalars, description);
     }
 
-    fn push(&mut self, constant: bool, mut step: Step) {
-        step.phase = match step.outputs[0].buffer {
+    fn push(
+        &mut self,
+        work: Workload,
+        inputs: &[&Term],
+        out: &Term,
+        scalars: impl IntoIterator<Item = Coefficient>,
+        description: String,
+    ) {
+        let inputs = inputs.iter().map(|term| term.access.clone());
+        let mut step = Step::new(work, inputs, [out.access.clone()], scalars, description);
+        step.phase = match out.access.buffer {
             Buffer::Output(_) => Phase::Direct,
-            _ if constant => Phase::Once,
+            _ if out.constant => Phase::Once,
             _ => Phase::Replayed,
         };
         self.program.steps.push(step);
@@ -274,99 +229,65 @@ impl<'a> Lowering<'a> {
         beta: Option<Coefficient>,
     ) {
         let (modes, extents) = self.modes(&[input, out]);
-        let factors = [
-            alpha.and(Some(0)),
-            beta.map(|_| usize::from(alpha.is_some())),
-        ];
-        let problem = MapReduce::copy(extents, input.operand(&modes), out.operand(&modes), factors);
-        let step = Step::new(
-            Workload::Dense(problem),
-            [input.access.clone()],
-            [out.access.clone()],
-            alpha.into_iter().chain(beta),
-            format!("{}->{}", self.spell(input), self.spell(out)),
-        );
-        self.push(out.constant, step);
+        let places = [alpha.and(Some(0)), beta.map(|_| alpha.iter().len())];
+        let problem = MapReduce::copy(extents, input.operand(&modes), out.operand(&modes), places);
+        let (scalars, text) = (alpha.into_iter().chain(beta), self.describe(&[input], out));
+        self.push(Workload::Dense(problem), &[input], out, scalars, text);
     }
 
     /// `out = sums + beta · out`, where the sums are a second output of the program.
-    pub(super) fn convert(&mut self, sums: &View, sums_type: DType) {
-        let Signature {
-            output,
-            dtype,
-            scaling,
-            ..
-        } = self.signature;
-        let axes: Vec<usize> = (0..output.layout.shape.len()).collect();
-        let from = Term::given(Buffer::Output(1), sums, &axes, sums_type);
-        let to = Term::given(Buffer::Output(0), output, &axes, *dtype);
-        let beta = scaling.accumulate.then_some(BETA);
+    pub(super) fn convert(&mut self, sums: &View) {
+        let axes = Vec::from_iter(0..sums.shape().len());
+        let from = Term::given(Buffer::Output(1), sums, &axes);
+        let to = Term::given(Buffer::Output(0), &self.signature.output, &axes);
+        let beta = self.signature.scaling.accumulate.then_some(BETA);
         let (extents, factors) = (sums.shape().into(), [None, beta.and(Some(0))]);
         let problem = MapReduce::copy(extents, from.operand(&axes), to.operand(&axes), factors);
-        let (work, description) = (Workload::Dense(problem), "round the sums".to_owned());
-        self.push(
-            false,
-            Step::new(work, [from.access], [to.access], beta, description),
-        );
+        let description = "round the sums".to_owned();
+        self.push(Workload::Dense(problem), &[&from], &to, beta, description);
     }
 
-    pub(super) fn scale(&mut self, output: &View, dtype: DType, accumulate: bool) {
-        self.scale_buffer(Buffer::Output(0), output, dtype, accumulate);
+    /// Does to the whole output what an einsum with no terms would.
+    pub(super) fn scale_output(&mut self) {
+        let (output, scaling) = (&self.signature.output, self.signature.scaling);
+        self.scale(Buffer::Output(0), output, scaling.accumulate);
     }
 
     /// `out = 0 + beta · out` over a whole output, or `out = 0` unless it is to `accumulate`.
-    pub(super) fn scale_buffer(
-        &mut self,
-        buffer: Buffer,
-        output: &View,
-        dtype: DType,
-        accumulate: bool,
-    ) {
+    pub(super) fn scale(&mut self, buffer: Buffer, output: &View, accumulate: bool) {
         if output.layout.len() == 0 {
             return;
         }
-        let axes: Vec<usize> = (0..output.layout.shape.len()).collect();
-        let out = Term::given(buffer, output, &axes, dtype);
-        let beta = accumulate.then_some(BETA);
-        let (extents, target) = (
-            output.layout.shape[..].into(),
-            (out.operand(&axes), beta.and(Some(1))),
+        let axes = Vec::from_iter(0..output.shape().len());
+        let (out, beta) = (
+            Term::given(buffer, output, &axes),
+            accumulate.then_some(BETA),
         );
-        let problem =
-            MapReduce::summing(extents, vec![], [Node::Scalar(0)], target, dtype.compute());
+        let (extents, compute) = (output.shape().into(), output.dtype.compute());
+        let target = (out.operand(&axes), beta.and(Some(1)));
+        let problem = MapReduce::summing(extents, vec![], [Node::Scalar(0)], target, compute);
         let work = Workload::Dense(Problem::MapReduce(problem).normalized());
         let description = format!("{} the output", if accumulate { "scale" } else { "zero" });
         let scalars = [Coefficient::ZERO].into_iter().chain(beta);
-        self.push(
-            false,
-            Step::new(work, [], [out.access], scalars, description),
-        );
+        self.push(work, &[], &out, scalars, description);
     }
 
     /// The labels of any of the terms, and their extents.
     fn modes(&self, terms: &[&Term]) -> (Vec<usize>, PerMode<usize>) {
-        let labels: BTreeSet<usize> = terms
-            .iter()
-            .flat_map(|term| term.strides.keys())
-            .copied()
-            .collect();
-        labels
-            .into_iter()
-            .map(|label| (label, self.bound.extents[label]))
-            .unzip()
+        let labels = distinct(terms.iter().flat_map(|term| term.strides.keys().copied()));
+        let extents = labels.iter().map(|&l| self.bound.extents[l]).collect();
+        (labels, extents)
     }
 
-    /// A term's labels in row-major order.
-    fn spell(&self, term: &Term) -> String {
-        let names = term
-            .labels()
-            .into_iter()
-            .rev()
-            .map(|label| match self.bound.names[label] {
-                Label::Ellipsis => format!("[.{label}]"),
-                name => name.to_string(),
-            });
-        names.collect()
+    /// A step as an expression, with each term's labels in row-major order.
+    fn describe(&self, inputs: &[&Term], out: &Term) -> String {
+        let name = |label: usize| match self.bound.names[label] {
+            Label::Ellipsis => format!("[.{label}]"),
+            name => name.to_string(),
+        };
+        let spell = |term: &Term| String::from_iter(term.slow_to_fast().into_iter().map(name));
+        let inputs: Vec<String> = inputs.iter().map(|term| spell(term)).collect();
+        format!("{}->{}", inputs.join(","), spell(out))
     }
 }
 
@@ -385,21 +306,16 @@ fn arrange(
         pair.reverse();
     }
     let mut labels = pair[0].labels();
-    labels.extend(
-        pair[1]
-            .labels()
-            .into_iter()
-            .filter(|&label| !pair[0].has(label)),
-    );
+    labels.extend(filtered(pair[1].labels(), |label| !pair[0].has(label)));
     labels.retain(|&label| summed_at[label] > step);
 
-    let (mut sources, mut fates) = (HashMap::new(), HashMap::new());
+    let (mut sources, mut sums) = (HashMap::new(), HashMap::new());
     let mut keyed = Vec::new();
     for (position, label) in labels.into_iter().enumerate() {
         let source = pair.map(|term| term.has(label));
         let by_source = *sources.entry(source).or_insert(position);
-        let by_fate = *fates.entry((source, summed_at[label])).or_insert(position);
-        keyed.push((by_source, by_fate, position, label));
+        let by_sum = *sums.entry((source, summed_at[label])).or_insert(position);
+        keyed.push((by_source, by_sum, position, label));
     }
     keyed.sort_unstable();
     keyed.into_iter().map(|(.., label)| label).collect()

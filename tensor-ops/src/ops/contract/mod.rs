@@ -13,17 +13,17 @@ mod term;
 
 use std::hash::{Hash, Hasher};
 
-pub use einsum::Einsum;
-pub(crate) use job::{Memo, Work, check_result};
-pub(crate) use signature::{Factors, PLAIN, Scaling, Signature};
-
 use super::{Arguments, Op, Rules, View};
+use crate::Result;
 use crate::backend::{Backend, Effort};
 use crate::ir::{Buffer, Program};
 use crate::order::{Path, Slicing};
-use crate::{Error, Result};
-use einsum::Settings;
+
 use job::Job;
+
+pub use einsum::Einsum;
+pub(crate) use job::{RunState, Work, check_result};
+pub(crate) use signature::{AlphaBeta, PLAIN, Scaling, Signature};
 
 /// `out = alpha · einsum(inputs) + beta · out`, whose scalars are `[alpha, beta]`, or its gradients.
 #[derive(Clone, Debug)]
@@ -72,32 +72,21 @@ impl Contract {
         effort: Effort,
         like: Option<&Planned>,
     ) -> Result<Planned> {
-        let Self {
-            einsum, scaling, ..
-        } = self;
+        let (einsum, settings) = (&self.einsum, self.einsum.settings.clone());
         let (inputs, output) = (&arguments.inputs, arguments.outputs.first());
-        let job = Job::new(einsum, einsum.settings.clone(), inputs, output, *scaling)?;
-        job.plan(backend, effort, like)
+        Job::new(einsum, settings, inputs, output, self.scaling)?.plan(backend, effort, like)
     }
 }
 
 impl Rules for Contract {
-    fn infer(
-        &mut self,
-        Arguments {
-            inputs, outputs, ..
-        }: &Arguments,
-    ) -> Result<Vec<View>> {
+    fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
+        let (inputs, outputs, _) = arguments.parts();
         // Among other operations it is never sliced, and none of its steps is skipped.
-        let (memory_limit, constants) = (None, Vec::new());
-        let settings = Settings {
-            memory_limit,
-            constants,
-            ..self.einsum.settings.clone()
-        };
-        let (inputs, output) = match (&self.gradients, &inputs[..]) {
+        let mut settings = self.einsum.settings.clone();
+        (settings.memory_limit, settings.constants) = (None, Vec::new());
+        let (inputs, output) = match (&self.gradients, inputs) {
             (Some(_), [operands @ .., cotangent]) => (operands, Some(cotangent)),
-            _ => (&inputs[..], outputs.first()),
+            _ => (inputs, outputs.first()),
         };
         let mut job = Job::new(&self.einsum, settings, inputs, output, self.scaling)?;
         if let Some(of) = &self.gradients {
@@ -131,11 +120,9 @@ impl Op {
 
     /// The gradients of an einsum with respect to the operands at the positions `of`.
     pub(crate) fn contract_gradient(einsum: Einsum, of: &[usize]) -> Self {
-        let contract = Contract::new(einsum, Scaling::new(1, PLAIN));
-        Self::Contract(Box::new(Contract {
-            gradients: Some(of.to_vec()),
-            ..contract
-        }))
+        let mut contract = Contract::new(einsum, Scaling::new(1, PLAIN));
+        contract.gradients = Some(of.to_vec());
+        Self::Contract(Box::new(contract))
     }
 }
 
@@ -147,11 +134,11 @@ impl Einsum {
             (&[.., j], &[k]) => ("...ij,j->...i", [j, k]),
             (&[j], &[.., k, _]) => ("j,...jk->...k", [j, k]),
             (&[.., j], &[.., k, _]) => ("...ij,...jk->...ik", [j, k]),
-            _ => return Err(Error::Shape("each needs at least one axis".to_owned())),
+            _ => bail!(Shape: "each needs at least one axis"),
         };
         match inner[0] == inner[1] {
             true => Self::new(expression),
-            false => Err(Error::Shape(format!("the inner extents {inner:?} differ"))),
+            false => bail!(Shape: "the inner extents {inner:?} differ"),
         }
     }
 }

@@ -5,10 +5,10 @@ use crate::base::Scalar;
 use crate::ops::View;
 
 /// `[alpha, beta]`: the parameters of an einsum's program.
-pub(crate) type Factors = [Scalar; 2];
+pub(crate) type AlphaBeta = [Scalar; 2];
 
 /// Overwrites the output with the plain result.
-pub(crate) const PLAIN: Factors = [Scalar::ONE, Scalar::ZERO];
+pub(crate) const PLAIN: AlphaBeta = [Scalar::ONE, Scalar::ZERO];
 
 /// What the steps depend on, of the scale factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub(crate) struct Scaling {
 
 impl Scaling {
     #[inline]
-    pub(crate) fn new(operands: usize, [alpha, beta]: Factors) -> Self {
+    pub(crate) fn new(operands: usize, [alpha, beta]: AlphaBeta) -> Self {
         Self {
             scale: operands > 1 || !alpha.equals(1.0),
             vanishes: alpha.equals(0.0),
@@ -42,6 +42,15 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
+    pub(super) fn new(inputs: Vec<View>, output: View, scaling: Scaling) -> Self {
+        Self {
+            dtype: inputs[0].dtype,
+            inputs,
+            output,
+            scaling,
+        }
+    }
+
     /// The bytes of the operands and the output, saturating.
     pub(crate) fn given_bytes(&self) -> usize {
         let views = self.inputs.iter().chain([&self.output]);

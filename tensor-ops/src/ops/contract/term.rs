@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::DType;
 use crate::backend::ALIGNMENT;
-use crate::base::layout::{addressable_count, reach};
-use crate::ir::Access;
-use crate::ir::Buffer;
-use crate::ir::problem::Operand;
-use crate::ops::View;
-use crate::ops::alignment_class;
+use crate::base::{addressable_count, reach};
+use crate::ir::{Access, Buffer, Strided};
+use crate::ops::{View, alignment_class};
 
 /// The bytes of the widest load and store.
 const VECTOR: usize = 16;
@@ -22,17 +19,16 @@ pub(super) struct Term {
     dtype: DType,
     /// Whether it has the same values in every run.
     pub(super) constant: bool,
-    conjugate: bool,
-    alignment: usize,
+    pub(super) conjugate: bool,
+    pub(super) alignment: usize,
 }
 
 impl Term {
     /// A tensor of the caller's that is not empty, with one label for each axis.
     ///
     /// A repeated label takes a diagonal, and a label along which nothing varies is left out.
-    pub(super) fn given(buffer: Buffer, view: &View, labels: &[usize], dtype: DType) -> Self {
-        let layout = &view.layout;
-        let mut axes = BTreeMap::new();
+    pub(super) fn given(buffer: Buffer, view: &View, labels: &[usize]) -> Self {
+        let (layout, dtype, mut axes) = (&view.layout, view.dtype, BTreeMap::new());
         for (&label, (extent, stride)) in labels.iter().zip(layout.axes()) {
             if extent > 1 {
                 axes.entry(label).or_insert((extent, 0)).1 += stride;
@@ -42,17 +38,13 @@ impl Term {
 
         let elements = reach(layout.offset, axes.values().copied());
         let bytes = elements.start * dtype.size()..elements.end * dtype.size();
-        let alignment = 1 << (bytes.start | view.alignment).trailing_zeros();
         Self {
+            alignment: alignment_class(bytes.start | view.alignment, dtype),
             access: Access { buffer, bytes },
-            strides: axes
-                .into_iter()
-                .map(|(label, (_, stride))| (label, stride))
-                .collect(),
+            strides: axes.iter().map(|(&label, axis)| (label, axis.1)).collect(),
             dtype,
             constant: false,
             conjugate: layout.conjugate,
-            alignment: alignment_class(alignment, dtype),
         }
     }
 
@@ -75,14 +67,10 @@ impl Term {
             strides.insert(label, next as isize);
             next = addressable_count(&[next, extent], dtype)?;
         }
-        let axes = strides
-            .iter()
-            .map(|(&label, &stride)| (extents[label], stride));
+        let axes = strides.iter().map(|(&l, &stride)| (extents[l], stride));
+        let bytes = 0..reach(0, axes).end * dtype.size();
         Ok(Self {
-            access: Access {
-                buffer,
-                bytes: 0..reach(0, axes).end * dtype.size(),
-            },
+            access: Access { buffer, bytes },
             strides,
             dtype,
             constant: false,
@@ -92,21 +80,14 @@ impl Term {
     }
 
     pub(super) fn conjugated(&self) -> Self {
-        Self {
-            conjugate: self.conjugate ^ self.dtype.is_complex(),
-            ..self.clone()
-        }
+        let mut term = self.clone();
+        term.conjugate ^= self.dtype.is_complex();
+        term
     }
 
     /// Whether a repeated label leaves out some elements of the tensor that it was made from.
     pub(super) fn is_diagonal_of(&self, view: &View) -> bool {
-        self.strides.len()
-            < view
-                .layout
-                .shape
-                .iter()
-                .filter(|&&extent| extent > 1)
-                .count()
+        self.strides.len() < view.layout.axes().filter(|axis| axis.0 > 1).count()
     }
 
     pub(super) fn has(&self, label: usize) -> bool {
@@ -120,14 +101,16 @@ impl Term {
         labels
     }
 
+    pub(super) fn slow_to_fast(&self) -> Vec<usize> {
+        self.labels().into_iter().rev().collect()
+    }
+
     /// The term as an operand of a problem with one mode for each of `modes`.
-    pub(super) fn operand(&self, modes: &[usize]) -> Operand {
-        Operand {
+    pub(super) fn operand(&self, modes: &[usize]) -> Strided {
+        let stride = |label| self.strides.get(label).copied().unwrap_or(0);
+        Strided {
             dtype: self.dtype,
-            strides: modes
-                .iter()
-                .map(|label| self.strides.get(label).copied().unwrap_or(0))
-                .collect(),
+            strides: modes.iter().map(stride).collect(),
             conjugate: self.conjugate,
             alignment: self.alignment as u32,
         }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::backend::Bytes;
-use crate::base::Scalar;
-use crate::base::layout::Layout;
+use crate::base::{Layout, Scalar};
 use crate::ir::{Formula, Node};
 use crate::ops::Op;
 use crate::tensor::eager::Eager;
 use crate::tensor::operand::{Destination, Input, Inputs};
-use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor};
+use crate::{AsOperand, DType, Device, Element, Result, Tensor};
 
 /// A tensor that is named again is looked for among this many, which keeps long formulas linear.
 const RECENT: usize = 16;
@@ -39,13 +38,9 @@ impl Leaf<'_> {
     fn input(&self) -> Input<'_> {
         match *self {
             Self::Borrowed(ref input) => input.clone(),
-            Self::View(device, ref bytes, ref layout, dtype) => Input {
-                device,
-                bytes: bytes.clone(),
-                layout,
-                dtype,
-                sparse: None,
-            },
+            Self::View(device, ref bytes, ref layout, dtype) => {
+                Input::dense(device, bytes.clone(), layout, dtype)
+            }
             Self::Owned(ref tensor) => tensor.input(),
         }
     }
@@ -80,10 +75,8 @@ impl BoundFormula<'_> {
         mut parts: [Self; N],
         add: impl FnOnce(&mut Formula, [usize; N]) -> usize,
     ) -> Self {
-        let longest = (0..N)
-            .rev()
-            .max_by_key(|&part| parts[part].formula.nodes.len())
-            .unwrap_or(0);
+        let length = |&part: &usize| parts[part].formula.nodes.len();
+        let longest = (0..N).rev().max_by_key(length).unwrap_or(0);
         let mut whole = std::mem::take(&mut parts[longest]);
         let (own, mut first) = (whole.formula.last(), None);
         let own_first = (!whole.leaves.is_empty()).then_some(whole.first);
@@ -97,27 +90,23 @@ impl BoundFormula<'_> {
             let leaves: SmallVec<[usize; 4]> = leaves.collect();
             first = first.or(leaves.get(other.first).copied());
             whole.scalars.extend_from_slice(&other.scalars);
-            whole
-                .formula
-                .append(&other.formula, |formula, node, dtype| match node {
-                    Node::Input(index) => formula.push(Node::Input(leaves[index]), dtype),
-                    Node::Scalar(index) => formula.push(Node::Scalar(scalars + index), dtype),
-                    _ => formula.push(node, dtype),
-                })
+            let leaf = |formula: &mut Formula, node, dtype| match node {
+                Node::Input(index) => formula.push(Node::Input(leaves[index]), dtype),
+                Node::Scalar(index) => formula.push(Node::Scalar(scalars + index), dtype),
+                _ => formula.push(node, dtype),
+            };
+            whole.formula.append(&other.formula, leaf)
         });
         add(&mut whole.formula, values);
-        Self {
-            first: first.unwrap_or(0),
-            ..whole
-        }
+        whole.first = first.unwrap_or(0);
+        whole
     }
 
     /// Computes `op`, whose formula is this one, as a new tensor.
     pub(super) fn allocate<T: Element>(&self, op: &Op) -> Result<Tensor<T>> {
         self.check_reads_no_output()?;
         let Some(first) = self.leaves.get(self.first) else {
-            let text = "a formula without a tensor has no device; assign it to one";
-            return Err(Error::Unsupported(text.to_owned()));
+            bail!(Unsupported: "a formula without a tensor has no device; assign it to one");
         };
         Eager::op(op, self, &self.scalars).allocate_on(first.input().device)
     }
@@ -127,16 +116,10 @@ impl BoundFormula<'_> {
     }
 
     pub(super) fn check_reads_no_output(&self) -> Result<()> {
-        if self
-            .formula
-            .nodes
-            .iter()
-            .all(|node| node.0 != Node::Previous(0))
-        {
-            return Ok(());
+        if (self.formula.nodes.iter()).any(|node| node.0 == Node::Previous(0)) {
+            bail!(Unsupported: "the formula that `update` lends can only be returned to it");
         }
-        let text = "the formula that `update` lends can only be returned to it";
-        Err(Error::Unsupported(text.to_owned()))
+        Ok(())
     }
 }
 
@@ -148,13 +131,10 @@ impl<'a> BoundFormula<'a> {
             let [known, new] = [&self.leaves[known], leaf].map(Leaf::input);
             std::ptr::eq(known.layout, new.layout) && known.pattern() == new.pattern()
         };
-        (0..self.leaves.len())
-            .rev()
-            .take(RECENT)
-            .find(same)
-            .unwrap_or_else(|| {
-                self.leaves.push(leaf.clone());
-                self.leaves.len() - 1
-            })
+        let known = (0..self.leaves.len()).rev().take(RECENT).find(same);
+        known.unwrap_or_else(|| {
+            self.leaves.push(leaf.clone());
+            self.leaves.len() - 1
+        })
     }
 }

@@ -8,7 +8,7 @@ use crate::ops::reduce::Fold;
 use crate::tensor::eager::Eager;
 use crate::tensor::operand::sealed::Sealed;
 use crate::{
-    AsOperand, Axes, Element, Error, Reduction, Result, Tensor, TensorView, TensorViewMut, UnaryOp,
+    AsOperand, Axes, Element, Reduction, Result, Tensor, TensorView, TensorViewMut, UnaryOp,
 };
 
 /// Implements the short names for a type whose `$receiver` gives the formula `$taken`, or lends `$lent`.
@@ -68,7 +68,8 @@ macro_rules! readable {
             /// Copies the only element to the host, once the work that writes it is done.
             pub fn item(&self) -> Result<T> {
                 if self.layout.len() != 1 {
-                    return Err(Error::Shape(format!("`item` needs exactly one element, but the shape is {:?}", self.shape())));
+                    bail!(Shape: "`item` needs exactly one element, but the shape is {:?}",
+                        self.shape());
                 }
                 Ok(self.as_operand().view().to_vec()?[0])
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use num_complex::Complex;
 
 use crate::base::Scalar;
-use crate::ir::Node;
+use crate::ir::{Formula, Node};
 use crate::ops::Op;
 use crate::ops::map::Map;
 use crate::ops::reduce::Fold;
@@ -21,6 +21,7 @@ use crate::{
     UnaryOp,
 };
 use bound::{BoundFormula, Leaf};
+
 pub use methods::{AsExpr, dot, norm};
 
 /// An element-wise formula over tensors and host scalars, with elements of type `T`.
@@ -54,36 +55,36 @@ pub struct Expr<'a, T> {
 }
 
 /// Some axes of a tensor: one number, a list, or `..` for all.
-pub trait Axes: sealed::List {}
+pub trait Axes: sealed::AxisList {}
 
-impl<A: sealed::List> Axes for A {}
+impl<A: sealed::AxisList> Axes for A {}
 
 mod sealed {
-    pub trait List {
+    pub trait AxisList {
         /// The axes, or `None` for all.
         fn list(&self) -> Option<&[usize]>;
     }
 }
 
-impl sealed::List for RangeFull {
+impl sealed::AxisList for RangeFull {
     fn list(&self) -> Option<&[usize]> {
         None
     }
 }
 
-impl sealed::List for usize {
+impl sealed::AxisList for usize {
     fn list(&self) -> Option<&[usize]> {
         Some(std::slice::from_ref(self))
     }
 }
 
-impl<const N: usize> sealed::List for [usize; N] {
+impl<const N: usize> sealed::AxisList for [usize; N] {
     fn list(&self) -> Option<&[usize]> {
         Some(self)
     }
 }
 
-impl sealed::List for &[usize] {
+impl sealed::AxisList for &[usize] {
     fn list(&self) -> Option<&[usize]> {
         Some(self)
     }
@@ -91,10 +92,8 @@ impl sealed::List for &[usize] {
 
 impl<'a, T: Element> Expr<'a, T> {
     fn new(bound: BoundFormula<'a>) -> Self {
-        Self {
-            bound,
-            element: PhantomData,
-        }
+        let element = PhantomData;
+        Self { bound, element }
     }
 
     fn of_node(node: Node) -> Self {
@@ -134,9 +133,8 @@ impl<'a, T: Element> Expr<'a, T> {
 
     fn mixed<U, V: Element>(self, op: BinaryOp, other: Expr<'a, U>) -> Expr<'a, V> {
         let parts = [self.bound, other.bound];
-        Expr::new(BoundFormula::join(parts, |formula, [x, y]| {
-            formula.binary(op, x, y)
-        }))
+        let apply = |formula: &mut Formula, [x, y]: [usize; 2]| formula.binary(op, x, y);
+        Expr::new(BoundFormula::join(parts, apply))
     }
 
     /// `then` where this is not zero, and `otherwise` elsewhere.
@@ -178,9 +176,8 @@ impl<'a, T: Element> Expr<'a, T> {
     }
 
     fn as_map(&self) -> Op {
-        Op::Map(Map {
-            formula: self.bound.formula.clone(),
-        })
+        let formula = self.bound.formula.clone();
+        Op::Map(Map { formula })
     }
 
     fn as_fold(&self, fold: Fold, axes: impl Axes, keep: bool) -> Op {

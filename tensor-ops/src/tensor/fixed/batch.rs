@@ -76,11 +76,7 @@ impl<T: Element, const M: usize, const K: usize> Batch<T, Shape2<M, K>> {
 
     /// A batch of the transposes, which are copied.
     pub fn transpose(&self) -> Result<Batch<T, Shape2<K, M>>> {
-        self.items
-            .view()
-            .permute([0, 2, 1])?
-            .to_tensor()?
-            .try_into()
+        self.items.permute([0, 2, 1])?.to_tensor()?.try_into()
     }
 }
 
@@ -89,16 +85,11 @@ impl<T: Element, S: Shape> TryFrom<Tensor<T>> for Batch<T, S> {
 
     fn try_from(items: Tensor<T>) -> Result<Self> {
         if items.shape().get(1..) != Some(S::EXTENTS) {
-            return Err(Error::Shape(format!(
-                "shape {:?} is not a batch of the fixed shape {:?}",
-                items.shape(),
-                S::EXTENTS
-            )));
+            bail!(Shape: "shape {:?} is not a batch of the fixed shape {:?}",
+                items.shape(), S::EXTENTS);
         }
-        Ok(Self {
-            items,
-            shape: PhantomData,
-        })
+        let shape = PhantomData;
+        Ok(Self { items, shape })
     }
 }
 

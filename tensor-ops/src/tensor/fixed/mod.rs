@@ -7,13 +7,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-pub use batch::Batch;
-pub use shape::{Shape, Shape1, Shape2, Shape3, Shape4, Tensor1, Tensor2, Tensor3, Tensor4};
-
 use crate::{
     AsOperand, BinaryOp, Device, Element, Error, Expr, Operand, Result, Tensor, TensorView,
     TensorViewMut, UnaryOp, einsum,
 };
+
+pub use batch::Batch;
+pub use shape::{Shape, Shape1, Shape2, Shape3, Shape4, Tensor1, Tensor2, Tensor3, Tensor4};
 
 /// A [`Tensor`], [`TensorView`] or [`TensorViewMut`] that is known to have the shape `S`.
 ///
@@ -43,10 +43,8 @@ pub type FixedViewMut<'a, T, S> = Fixed<TensorViewMut<'a, T>, S>;
 impl<D, S> Fixed<D, S> {
     /// `dynamic` has the shape `S`.
     fn known(dynamic: D) -> Self {
-        Self {
-            dynamic,
-            shape: PhantomData,
-        }
+        let shape = PhantomData;
+        Self { dynamic, shape }
     }
 
     /// The same tensor or view, with its shape known only at run time.
@@ -188,8 +186,10 @@ macro_rules! checked {
             type Error = Error;
 
             fn try_from(dynamic: $dynamic) -> Result<Self> {
-                if dynamic.shape() != S::EXTENTS {
-                    return Err(Error::Shape(format!("shape {:?} is not the fixed shape {:?}", dynamic.shape(), S::EXTENTS)));
+                let (expected, found) = (S::EXTENTS, dynamic.shape());
+                if found != expected {
+                    bail!(ShapeMismatch { expected: expected, found: found }:
+                        "shape {found:?} is not the fixed shape {expected:?}");
                 }
                 Ok(Self::known(dynamic))
             }

@@ -1,11 +1,11 @@
 //! Shapes as types.
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait SealedShape {}
 }
 
 /// Extents that are known at compile time.
-pub trait Shape: sealed::Sealed + Copy + Send + Sync + 'static {
+pub trait Shape: sealed::SealedShape + Copy + Send + Sync + 'static {
     /// The extent of each axis.
     const EXTENTS: &'static [usize];
     /// The number of elements.
@@ -20,7 +20,7 @@ macro_rules! shapes {
         #[derive(Clone, Copy, Debug)]
         pub struct $shape<$(const $extent: usize),+>;
 
-        impl<$(const $extent: usize),+> sealed::Sealed for $shape<$($extent),+> {}
+        impl<$(const $extent: usize),+> sealed::SealedShape for $shape<$($extent),+> {}
 
         impl<$(const $extent: usize),+> Shape for $shape<$($extent),+> {
             const EXTENTS: &'static [usize] = &[$($extent),+];

@@ -3,9 +3,8 @@
 use std::fmt::{self, Display};
 
 use crate::backend::Contents;
-use crate::base::host_memory::host_zeros;
-use crate::base::layout::element_count;
-use crate::ir::pattern::Pattern;
+use crate::base::{element_count, host_zeros};
+use crate::ir::Pattern;
 use crate::ir::pattern::assemble::{self, Assembled, Places};
 use crate::ops::View;
 use crate::runtime::ProgramCache;
@@ -47,18 +46,14 @@ pub(crate) struct Sparsity {
 impl<T: Element> SparseMatrix<T> {
     pub(crate) fn new(pattern: Pattern, values: Tensor<T>) -> Self {
         let programs = ProgramCache::new(CACHE_BYTES);
-        Self {
-            sparsity: Sparsity { pattern, programs },
-            values,
-        }
+        let sparsity = Sparsity { pattern, programs };
+        Self { sparsity, values }
     }
 
     /// Room for the result of an einsum, which must be sparse.
     pub(crate) fn for_result(device: &Device, result: &View) -> Result<Self> {
-        let pattern = result
-            .pattern
-            .clone()
-            .ok_or_else(Error::needs_sparse_result)?;
+        let pattern = result.pattern.clone();
+        let pattern = pattern.ok_or_else(Error::needs_sparse_result)?;
         let values = Tensor::allocate(device, result.layout.clone(), Contents::ForOverwrite)?;
         Ok(Self::new(pattern, values))
     }
@@ -69,16 +64,10 @@ impl<T: Element> SparseMatrix<T> {
     }
 
     pub(crate) fn destination(&mut self) -> Destination<'_> {
-        let Tensor {
-            device,
-            storage,
-            layout,
-            ..
-        } = &mut self.values;
         Destination {
-            device,
-            bytes: storage.bytes_mut(),
-            layout,
+            device: &self.values.device,
+            bytes: self.values.storage.bytes_mut(),
+            layout: &self.values.layout,
             dtype: T::DTYPE,
             pattern: Some(&self.sparsity.pattern),
         }
@@ -149,13 +138,10 @@ impl<T: Element> SparseMatrix<T> {
 
     /// The elements of a dense matrix that are not zero, on its device.
     pub fn from_dense(dense: impl AsOperand<Element = T>) -> Result<Self> {
-        let operand = dense.as_operand();
-        let dense = operand.dense()?;
+        let dense = dense.as_operand().dense()?;
         let &[rows, columns] = dense.shape() else {
-            return Err(Error::Shape(format!(
-                "a sparse matrix has two axes, but the tensor has shape {:?}",
-                dense.shape()
-            )));
+            bail!(Shape: "a sparse matrix has two axes, but the tensor has shape {:?}",
+                dense.shape());
         };
         let mut values = dense.to_vec()?;
         let stored = |value: &T| *value != T::zeroed();
@@ -172,12 +158,10 @@ impl<T: Element> SparseMatrix<T> {
     ///
     /// The two share their indices, so a plan for one serves the other.
     pub fn with_values<U: Element>(&self, values: Tensor<U>) -> Result<SparseMatrix<U>> {
-        if values.shape() != [self.nnz()] {
-            return Err(Error::Shape(format!(
-                "the matrix has {} entries, but the values have shape {:?}",
-                self.nnz(),
-                values.shape()
-            )));
+        let (entries, found) = (self.nnz(), values.shape());
+        if found != [entries] {
+            bail!(ShapeMismatch { expected: [entries], found: found }:
+                "the matrix has {entries} entries, but the values have shape {found:?}");
         }
         Ok(SparseMatrix::new(self.pattern().clone(), values))
     }
@@ -277,12 +261,10 @@ impl<T: Element> SparseMatrix<T> {
     /// `self + factor · other`, with an entry wherever either has one.
     pub fn add_scaled(&self, factor: T::Scalar, other: &Self) -> Result<Self> {
         self.device().check_holds(other.device())?;
-        if self.shape() != other.shape() {
-            return Err(Error::Shape(format!(
-                "matrices of shapes {:?} and {:?} cannot be added",
-                self.shape(),
-                other.shape()
-            )));
+        let (own, theirs) = (self.shape(), other.shape());
+        if own != theirs {
+            bail!(ShapeMismatch { expected: own, found: theirs }:
+                "matrices of shapes {own:?} and {theirs:?} cannot be added");
         }
         let union = match self.pattern() == other.pattern() {
             true => self.pattern().clone(),

@@ -4,8 +4,7 @@ use std::fmt;
 
 use super::SparseMatrix;
 use crate::backend::Substitution;
-use crate::ir::pattern::Pattern;
-use crate::ir::sparse::Triangular;
+use crate::ir::Triangular;
 use crate::{AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut};
 
 /// The part of a matrix that a [`TriangularSolver`] uses. Other entries are ignored.
@@ -55,14 +54,11 @@ impl<T: Element> TriangularSolver<T> {
     ) -> Result<Self> {
         let (shape, [rows, columns], device) = (shape.as_ref(), matrix.shape(), matrix.device());
         if rows != columns || shape.first() != Some(&rows) {
-            return Err(Error::Shape(format!(
-                "a triangular solve needs a square matrix and as many rows on the right, but the shapes are {:?} and {shape:?}",
-                matrix.shape()
-            )));
+            bail!(Shape: "a triangular solve needs a square matrix and as many rows on the right, \
+                but the shapes are {:?} and {shape:?}", matrix.shape());
         }
         if T::DTYPE.size() == 2 {
-            let text = format!("a triangular solve in {} is not supported", T::DTYPE);
-            return Err(Error::Sparse(text));
+            bail!(Sparse: "a triangular solve in {} is not supported", T::DTYPE);
         }
         let packed = [Tensor::zeros(device, shape)?, Tensor::zeros(device, shape)?];
         let problem = Triangular {
@@ -83,12 +79,13 @@ impl<T: Element> TriangularSolver<T> {
 
     /// Takes new values from the analysed matrix, or from one that shares its indices.
     pub fn update(&mut self, matrix: &SparseMatrix<T>) -> Result<()> {
-        let device = self.packed[0].device();
+        let (device, values) = (self.packed[0].device(), matrix.values().bytes);
         device.check_holds(matrix.device())?;
-        check_pattern(&self.problem.pattern, matrix.pattern())?;
+        if self.problem.pattern != *matrix.pattern() {
+            bail!(Sparse: "the matrix does not share the indices of the one that was analysed");
+        }
         check_diagonal(&self.problem, matrix)?;
-        self.substitution
-            .update(device.backend(), matrix.values().bytes)
+        self.substitution.update(device.backend(), values)
     }
 
     /// Writes the solution for `b` to `x`, on the stream of `x`. Both may be any views.
@@ -103,13 +100,10 @@ impl<T: Element> TriangularSolver<T> {
         let (mut b, [packed_b, packed_x]) = (operand.dense()?, &mut self.packed);
         packed_b.device().check_holds(b.device())?;
         packed_b.device().check_holds(x.device())?;
-        if b.shape() != packed_b.shape() || x.shape() != packed_b.shape() {
-            return Err(Error::Shape(format!(
-                "the solver is for shape {:?}, but b has {:?} and x has {:?}",
-                packed_b.shape(),
-                b.shape(),
-                x.shape()
-            )));
+        let (shape, given) = (packed_b.shape(), [b.shape(), x.shape()]);
+        if let Some(found) = given.into_iter().find(|&own| own != shape) {
+            bail!(ShapeMismatch { expected: shape, found: found }: "the solver is for shape \
+                {shape:?}, but b has {:?} and x has {:?}", given[0], given[1]);
         }
         if !b.layout.is_row_major() || b.bytes.alignment() < 16 {
             self.copy.run_into([&b], &mut *packed_b)?;
@@ -125,16 +119,6 @@ impl<T: Element> TriangularSolver<T> {
     }
 }
 
-/// Fails unless a matrix has the indices that something was prepared for.
-fn check_pattern(prepared: &Pattern, given: &Pattern) -> Result<()> {
-    if prepared == given {
-        return Ok(());
-    }
-    Err(Error::Sparse(
-        "the matrix does not share the indices of the one that was analysed".to_owned(),
-    ))
-}
-
 fn check_diagonal<T: Element>(problem: &Triangular, matrix: &SparseMatrix<T>) -> Result<()> {
     if problem.unit {
         return Ok(());
@@ -148,8 +132,6 @@ fn check_diagonal<T: Element>(problem: &Triangular, matrix: &SparseMatrix<T>) ->
 
 impl<T: Element> fmt::Debug for TriangularSolver<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TriangularSolver")
-            .field(&self.problem)
-            .finish()
+        write!(f, "TriangularSolver({:?})", self.problem)
     }
 }

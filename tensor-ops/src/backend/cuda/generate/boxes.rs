@@ -1,6 +1,7 @@
 //! The arithmetic of tiles that span several modes; the host's side of tile.cuh.
 
-use crate::ir::problem::{Operand, PerMode};
+use crate::base::distinct;
+use crate::ir::{PerMode, Strided};
 
 /// Box numbers are 32-bit, and a grid has fewer blocks than this.
 const MOST_BOXES: usize = 1 << 31;
@@ -35,9 +36,8 @@ impl Boxes {
         for mode in order {
             let total = &mut totals[usize::from(summed[mode])];
             divisors[mode] = *total;
-            *total = total
-                .checked_mul(extents[mode].div_ceil(lengths[mode]))
-                .filter(|total| *total < MOST_BOXES)?;
+            let count = extents[mode].div_ceil(lengths[mode]);
+            *total = total.checked_mul(count).filter(|&all| all < MOST_BOXES)?;
         }
         Some(Self {
             extents: extents.into(),
@@ -53,38 +53,30 @@ impl Boxes {
 /// How far apart in memory two boxes that are neighbours along `mode` lie, in the large operand
 /// that has them closest. Blocks that run together should differ in the modes where this is small.
 pub(super) fn nearness(
-    operands: &[&Operand],
+    operands: &[&Strided],
     extents: &[usize],
     lengths: &[usize],
     mode: usize,
 ) -> usize {
-    let largest = operands
-        .iter()
-        .map(|operand| bytes(operand, extents))
-        .fold(0.0, f64::max);
+    let sizes = operands.iter().map(|operand| operand.bytes(extents));
+    let largest = sizes.fold(0.0, f64::max);
     let moving = operands.iter().filter(|operand| operand.strides[mode] != 0);
-    let gap = |operand: &&Operand| {
-        let weight = (largest / bytes(operand, extents)).min(64.0) as usize;
-        operand.strides[mode]
-            .unsigned_abs()
-            .saturating_mul(lengths[mode])
-            .saturating_mul(weight * weight)
+    let gap = |operand: &&Strided| {
+        let weight = (largest / operand.bytes(extents)).min(64.0) as usize;
+        let stride = operand.strides[mode].unsigned_abs();
+        stride.saturating_mul(lengths[mode] * weight * weight)
     };
     moving.map(gap).min().unwrap_or(usize::MAX)
 }
 
 /// The bytes of an operand's elements.
-pub(super) fn bytes(operand: &Operand, extents: &[usize]) -> f64 {
-    let moving = extents
-        .iter()
-        .zip(&operand.strides)
-        .filter(|(_, stride)| **stride != 0);
-    moving.map(|(extent, _)| *extent as f64).product::<f64>() * operand.dtype.size() as f64
+pub(super) fn bytes(operand: &Strided, extents: &[usize]) -> f64 {
+    operand.bytes(extents)
 }
 
 /// `modes` from the operand's fastest to its slowest, then those along which it does not move.
 pub(super) fn by_stride(
-    operand: &Operand,
+    operand: &Strided,
     modes: impl IntoIterator<Item = usize>,
 ) -> PerMode<usize> {
     let mut modes: PerMode<usize> = modes.into_iter().collect();
@@ -93,11 +85,8 @@ pub(super) fn by_stride(
 }
 
 /// The modes along which the operand moves, fastest first.
-pub(super) fn own_order(operand: &Operand) -> PerMode<usize> {
-    by_stride(
-        operand,
-        (0..operand.strides.len()).filter(|&mode| operand.strides[mode] != 0),
-    )
+pub(super) fn own_order(operand: &Strided) -> PerMode<usize> {
+    operand.fastest_first()
 }
 
 /// The largest power of two that divides `number` and is at most `limit`, itself a power of two.
@@ -107,7 +96,7 @@ pub(super) fn power_of_two_in(number: usize, limit: usize) -> usize {
 
 /// How many elements along `mode` one aligned instruction can move, wherever a box starts.
 pub(super) fn widest_vector(
-    operand: &Operand,
+    operand: &Strided,
     extents: &[usize],
     lengths: &[usize],
     mode: usize,
@@ -115,18 +104,11 @@ pub(super) fn widest_vector(
     if operand.strides[mode] != 1 {
         return 1;
     }
-    let others = operand
-        .strides
-        .iter()
-        .enumerate()
-        .filter(|(other, _)| *other != mode);
-    let multiples = others.fold(extents[mode] | lengths[mode], |bits, (_, stride)| {
-        bits | stride.unsigned_abs()
-    });
-    power_of_two_in(
-        multiples,
-        (operand.alignment as usize).min(16) / operand.dtype.size(),
-    )
+    let others = (0..operand.strides.len()).filter(|&other| other != mode);
+    let strides = others.map(|other| operand.strides[other].unsigned_abs());
+    let multiples = strides.fold(extents[mode] | lengths[mode], |bits, more| bits | more);
+    let most = (operand.alignment as usize).min(16) / operand.dtype.size();
+    power_of_two_in(multiples, most)
 }
 
 /// The stretches of adjacent memory that make up one box of an operand.
@@ -140,7 +122,7 @@ pub(super) struct Runs {
 impl Runs {
     /// The runs met when walking a box in `order`.
     pub(super) fn of(
-        operand: &Operand,
+        operand: &Strided,
         extents: &[usize],
         lengths: &[usize],
         order: &[usize],
@@ -177,10 +159,8 @@ pub(super) fn length_choices(extent: usize, limit: usize) -> Vec<usize> {
         let count = extent.div_ceil(length);
         let round = (length >> length.trailing_zeros()) <= 3
             && (length % 8 == 0 || length.is_power_of_two());
-        let even_share = count <= 4
-            && [1, 8]
-                .iter()
-                .any(|unit| extent.div_ceil(count).next_multiple_of(*unit) == length);
+        let share = extent.div_ceil(count);
+        let even_share = count <= 4 && (share == length || share.next_multiple_of(8) == length);
         let divides = extent.is_multiple_of(length) && (extent <= 64 || length % 8 == 0);
         length == extent || divides || even_share || (round && 4 * count * length <= 5 * extent)
     };
@@ -245,21 +225,20 @@ impl Walk {
             }
             offset
         };
-        (0..self.threads.iter().product::<usize>().min(32))
-            .map(offset)
-            .collect()
+        let lanes = self.threads.iter().product::<usize>().min(32);
+        (0..lanes).map(offset).collect()
     }
 
     /// The cache lines of `operand` that one load of the first warp touches.
-    pub(super) fn lines(&self, operand: &Operand) -> usize {
+    pub(super) fn lines(&self, operand: &Strided) -> usize {
         let strides = operand.strides.iter().map(|stride| stride.unsigned_abs());
-        let mut lines = self.lane_offsets(&strides.collect::<PerMode<_>>());
-        lines
-            .iter_mut()
-            .for_each(|at| *at /= 128 / operand.dtype.size());
-        lines.sort_unstable();
-        lines.dedup();
-        lines.len()
+        let offsets = self.lane_offsets(&strides.collect::<PerMode<_>>());
+        distinct(
+            offsets
+                .into_iter()
+                .map(|at| at / (128 / operand.dtype.size())),
+        )
+        .len()
     }
 }
 
@@ -294,10 +273,8 @@ fn arrange(sizes: &[usize], threads: usize, covered: usize) -> (usize, PerMode<u
 
 /// Σ |log₂(x / y)|.
 pub(super) fn octaves_apart(x: &[usize], y: &[usize]) -> f64 {
-    x.iter()
-        .zip(y)
-        .map(|(x, y)| (*x as f64 / *y as f64).log2().abs())
-        .sum()
+    let octaves = |(x, y): (&usize, &usize)| (*x as f64 / *y as f64).log2().abs();
+    x.iter().zip(y).map(octaves).sum()
 }
 
 #[cfg(test)]
@@ -311,14 +288,9 @@ mod tests {
 
     /// Every index within `sizes`, the first fastest.
     fn points(sizes: &[usize]) -> impl Iterator<Item = Vec<usize>> {
-        (0..sizes.iter().product()).map(move |flat: usize| {
-            sizes
-                .iter()
-                .scan(flat, |rest, size| {
-                    Some(std::mem::replace(rest, *rest / size) % size)
-                })
-                .collect()
-        })
+        let digit =
+            |rest: &mut usize, size: &usize| Some(std::mem::replace(rest, *rest / size) % size);
+        (0..sizes.iter().product()).map(move |flat| sizes.iter().scan(flat, digit).collect())
     }
 
     proptest! {
@@ -363,7 +335,7 @@ mod tests {
         fn a_vector_is_aligned_wherever_it_starts(extents in prop::collection::vec(1..5usize, 2..4), strides in prop::collection::vec(-24..24isize, 3), length in 1..17usize, log_alignment in 1..6) {
             let extents: Vec<_> = [4 * extents[0]].into_iter().chain(extents[1..].iter().copied()).collect();
             let strides = [1].into_iter().chain(strides).take(extents.len()).collect();
-            let operand = Operand { dtype: crate::DType::F16, strides, conjugate: false, alignment: 1u32 << log_alignment };
+            let operand = Strided { dtype: crate::DType::F16, strides, conjugate: false, alignment: 1u32 << log_alignment };
             let vector = widest_vector(&operand, &extents, &[length], 0);
             prop_assert!(length.is_multiple_of(vector) && extents[0].is_multiple_of(vector) && 2 * vector <= operand.alignment as usize);
             for point in points(&extents).filter(|point| point[0].is_multiple_of(vector)) {
@@ -375,14 +347,7 @@ mod tests {
 
     #[test]
     fn too_many_boxes_are_refused() {
-        assert!(
-            Boxes::new(
-                &[1 << 20, 1 << 20],
-                &[1, 1],
-                [false; 2].into_iter().collect(),
-                |mode| mode
-            )
-            .is_none()
-        );
+        let summed = [false; 2].into_iter().collect();
+        assert!(Boxes::new(&[1 << 20; 2], &[1, 1], summed, |mode| mode).is_none());
     }
 }

@@ -1,8 +1,10 @@
 //! Writes `problem.h`. It takes only numbers, flags, element types and names fixed in this crate.
 
+use std::fmt::Display;
+
 use super::boxes::{Boxes, Walk};
 use crate::DType;
-use crate::ir::problem::{Operand, PerMode};
+use crate::ir::{PerMode, Strided};
 
 pub(in crate::backend::cuda) fn type_name(dtype: DType) -> &'static str {
     match dtype {
@@ -31,11 +33,8 @@ impl<'a> Header<'a> {
         };
         // A box overhangs its tensor by less than the tensor's own span, hence the spare bit.
         let narrow = boxes.extents.iter().all(|extent| *extent < 1 << 30) && reach < 1 << 30;
-        header.line(if narrow {
-            "using Offset = int;"
-        } else {
-            "using Offset = long long;"
-        });
+        let offset = if narrow { "int" } else { "long long" };
+        header.line(&format!("using Offset = {offset};"));
         // At most a few microseconds of memory traffic and of arithmetic.
         let points: f64 = boxes.extents.iter().map(|&extent| extent as f64).product();
         header
@@ -46,17 +45,12 @@ impl<'a> Header<'a> {
     }
 
     pub(super) fn line(&mut self, line: &str) -> &mut Self {
-        self.text
-            .extend(["    ".repeat(self.depth).as_str(), line, "\n"]);
+        let indent = "    ".repeat(self.depth);
+        self.text.extend([&indent, line, "\n"]);
         self
     }
 
-    fn constant(
-        &mut self,
-        kind: &str,
-        name: &'static str,
-        value: impl std::fmt::Display,
-    ) -> &mut Self {
+    fn constant(&mut self, kind: &str, name: &'static str, value: impl Display) -> &mut Self {
         self.line(&format!("static constexpr {kind} {name} = {value};"))
     }
 
@@ -89,7 +83,7 @@ impl<'a> Header<'a> {
     }
 
     /// An operand's type and origin.
-    pub(super) fn operand(&mut self, operand: &Operand) -> &mut Self {
+    pub(super) fn operand(&mut self, operand: &Strided) -> &mut Self {
         let origin = operand.origin(&self.boxes.extents);
         self.alias("Element", operand.dtype)
             .flag("CONJUGATE", operand.conjugate)
@@ -97,56 +91,41 @@ impl<'a> Header<'a> {
     }
 
     /// The axes and passes of a walk over an operand, whose box has `shared` strides in shared memory.
-    pub(super) fn walk(&mut self, walk: &Walk, operand: &Operand, shared: &[usize]) -> &mut Self {
-        let Boxes {
-            extents,
-            lengths,
-            summed,
-            ..
-        } = self.boxes;
+    pub(super) fn walk(&mut self, walk: &Walk, operand: &Strided, shared: &[usize]) -> &mut Self {
+        let (extents, lengths) = (&self.boxes.extents, &self.boxes.lengths);
         let modes = || walk.modes.iter().copied().enumerate();
         let overhangs = |&(axis, mode): &(usize, usize)| {
             !extents[mode].is_multiple_of(lengths[mode])
                 || !lengths[mode].is_multiple_of(walk.reach(axis))
         };
         let guarded: Vec<usize> = modes().filter(overhangs).map(|(axis, _)| axis).collect();
-        let shifts: Vec<_> = (0..walk.passes)
-            .map(|pass| walk.shifts(lengths, pass))
-            .collect();
+        let shifts = Vec::from_iter((0..walk.passes).map(|pass| walk.shifts(lengths, pass)));
+        let summed = &self.boxes.summed;
         let pass = |shift: &PerMode<usize>| {
-            let global: isize = modes()
-                .map(|(axis, mode)| shift[axis] as isize * operand.strides[mode])
-                .sum();
+            let global = modes().map(|(axis, mode)| shift[axis] as isize * operand.strides[mode]);
             let shared: usize = modes().map(|(axis, mode)| shift[axis] * shared[mode]).sum();
             let home = shifts.iter().position(|other| {
                 modes().all(|(axis, mode)| summed[mode] || other[axis] == shift[axis])
             });
-            format!("{{{global}, {shared}, {}}}", home.unwrap_or(0))
+            let (global, home) = (global.sum::<isize>(), home.unwrap_or(0));
+            format!("{{{global}, {shared}, {home}}}")
         };
+        let guards = (shifts.iter()).flat_map(|shift| guarded.iter().map(|&axis| shift[axis]));
+        let axes = walk.modes.iter().copied().zip(walk.threads.iter().copied());
         self.number("VECTOR", walk.vector)
             .number("PASSES", walk.passes)
-            .number("GUARDS", guarded.len());
-        self.table("Pass", "pass", shifts.iter().map(pass))
-            .table("int", "guarded", guarded.iter());
-        self.table(
-            "int",
-            "shift",
-            shifts
-                .iter()
-                .flat_map(|shift| guarded.iter().map(|&axis| shift[axis])),
-        );
-        self.axes(
-            walk.modes.iter().copied().zip(walk.threads.iter().copied()),
-            operand,
-            shared,
-        )
+            .number("GUARDS", guarded.len())
+            .table("Pass", "pass", shifts.iter().map(pass))
+            .table("int", "guarded", guarded.iter())
+            .table("int", "shift", guards)
+            .axes(axes, operand, shared)
     }
 
     /// The axes of some modes of an operand that are counted as one index.
     pub(super) fn flat(
         &mut self,
         modes: &[usize],
-        operand: &Operand,
+        operand: &Strided,
         shared: &[usize],
     ) -> &mut Self {
         self.axes(modes.iter().map(|&mode| (mode, 1)), operand, shared)
@@ -155,24 +134,15 @@ impl<'a> Header<'a> {
     fn axes(
         &mut self,
         axes: impl ExactSizeIterator<Item = (usize, usize)>,
-        operand: &Operand,
+        operand: &Strided,
         shared: &[usize],
     ) -> &mut Self {
-        let Boxes {
-            extents,
-            lengths,
-            summed,
-            divisors,
-            ..
-        } = self.boxes;
+        let boxes = self.boxes;
         let axis = |(mode, threads): (usize, usize)| {
-            let (extent, length, stride) = (extents[mode], lengths[mode], operand.strides[mode]);
-            let (divisor, count, shared, summed) = (
-                divisors[mode],
-                extent.div_ceil(length),
-                shared[mode],
-                summed[mode],
-            );
+            let (extent, length) = (boxes.extents[mode], boxes.lengths[mode]);
+            let (divisor, count) = (boxes.divisors[mode], extent.div_ceil(length));
+            let (stride, shared, summed) =
+                (operand.strides[mode], shared[mode], boxes.summed[mode]);
             format!(
                 "{{{extent}, {stride}, {divisor}, {count}, {length}, {threads}, {shared}, {summed}}}"
             )
@@ -188,11 +158,8 @@ impl<'a> Header<'a> {
         entries: impl Iterator<Item = impl ToString>,
     ) -> &mut Self {
         let entries: Vec<_> = entries.map(|entry| entry.to_string()).collect();
-        self.line(&format!(
-            "TABLE({kind}, {name}, {}, {})",
-            entries.len(),
-            entries.join(", ")
-        ))
+        let (count, entries) = (entries.len(), entries.join(", "));
+        self.line(&format!("TABLE({kind}, {name}, {count}, {entries})"))
     }
 
     pub(super) fn finish(self) -> String {

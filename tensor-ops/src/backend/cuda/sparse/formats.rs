@@ -7,16 +7,13 @@ use cuda_safe::{Buffer, Stream};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 
-use super::vendor::{self, Variant};
+use super::vendor::{self, CusparseMethod};
+use crate::Result;
 use crate::backend::cuda::{self, Backend, Memory};
-use crate::backend::{Effort, PlanOptions};
+use crate::backend::{Effort, PlanOptions, Version};
 use crate::base::Scalar;
-use crate::ir::pattern::{Indices, Pattern, with_csr};
-use crate::ir::sparse::{Operation, Sparse, Values};
-use crate::{Error, Result, Route};
-
-/// Which memory held some values, and how often its buffer had been written.
-type Version = (cuda_safe::ViewId, u64);
+use crate::ir::pattern::{Indices, with_csr};
+use crate::ir::{Pattern, Sparse, SparseOp, Values};
 
 /// Rows in a slice of Sliced-ELL.
 const SLICE: usize = 32;
@@ -63,20 +60,20 @@ pub(super) fn coordinates(stream: &Stream, pattern: &Pattern) -> Result<Structur
 }
 
 /// SpMV on a copy of the values in Sliced-ELL order, which is renewed when they have been written.
-pub(in crate::backend::cuda) struct Sliced {
-    rearrange: super::Plan,
-    product: vendor::Plan,
+pub(in crate::backend::cuda) struct SlicedEll {
+    rearrange: super::SparsePlan,
+    product: vendor::CusparsePlan,
     /// The copy, and the version of the values that it was made from.
     values: Mutex<(Buffer<u8>, Option<Version>)>,
     /// For graphs, whose replays cannot tell whether the values have changed.
-    pub(super) captured: super::Plan,
+    pub(super) captured: super::SparsePlan,
 }
 
 /// Where each slice starts, and where the last ends, if the format suits the problem.
 pub(super) fn slices(problem: &Sparse) -> Option<Vec<i32>> {
     let (pattern, rows) = (&problem.pattern, problem.pattern.shape()[0]);
     let stored = Values::Stored;
-    if !matches!(problem.operation, Operation::Product { width: 1, values, .. } if values == stored)
+    if !matches!(problem.operation, SparseOp::Product { width: 1, values, .. } if values == stored)
         || pattern.index_size() != 4
     {
         return None;
@@ -91,48 +88,46 @@ pub(super) fn slices(problem: &Sparse) -> Option<Vec<i32>> {
     (slots as f64 <= MOST_PADDING * pattern.len() as f64).then_some(offsets)
 }
 
-impl Sliced {
-    pub(super) fn new(backend: &Backend, problem: &Sparse, captured: super::Plan) -> Result<Self> {
-        let unsuited = || Error::Sparse("Sliced-ELL does not suit this matrix".to_owned());
+impl SlicedEll {
+    pub(super) fn new(
+        backend: &Backend,
+        problem: &Sparse,
+        captured: super::SparsePlan,
+    ) -> Result<Self> {
+        let unsuited = || err!(Sparse: "Sliced-ELL does not suit this matrix");
         let offsets = slices(problem).ok_or_else(unsuited)?;
         let (stream, pattern) = (backend.stream(), &problem.pattern);
         let (slots, mut slice) = (offsets[offsets.len() - 1] as usize, 0);
         let mut columns = Vec::new();
-        crate::ir::pattern::reserve(&mut columns, slots)?;
+        crate::base::reserve(&mut columns, slots)?;
         let sources = Pattern::selection([slots, pattern.len()], |slot| {
             while offsets[slice + 1] as usize <= slot {
                 slice += 1;
             }
-            let (row, depth) = (
-                slice * SLICE + slot % SLICE,
-                (slot - offsets[slice] as usize) / SLICE,
-            );
-            let entry = (row < pattern.shape()[0])
-                .then(|| pattern.row(row).nth(depth))
-                .flatten();
+            let row = slice * SLICE + slot % SLICE;
+            let depth = (slot - offsets[slice] as usize) / SLICE;
+            let row = (row < pattern.shape()[0]).then_some(row);
+            let entry = row.and_then(|row| pattern.row(row).nth(depth));
             columns.push(entry.map_or(-1, |entry| pattern.columns().at(entry) as i32));
             entry
         })?;
         let format = Format::SlicedEll { slice: SLICE };
         let structure = Structure::from_host(stream, format, pattern.shape(), &offsets, &columns)?;
         let rearrangement = Sparse {
-            operation: Operation::Product {
-                width: 1,
-                values: Values::Ones,
-                accumulate: false,
-            },
+            operation: SparseOp::product(1, Values::Ones, false),
             pattern: sources,
             aligned: true,
             ..*problem
         };
-        let options = PlanOptions {
-            effort: Effort::Reused,
-            route: Route::Auto,
-            progress: None,
-        };
+        let options = PlanOptions::new(Effort::Reused);
         Ok(Self {
             rearrange: super::plan(backend, &rearrangement, &options)?,
-            product: vendor::Plan::over(backend, problem, Variant::SlicedEll, structure)?,
+            product: vendor::CusparsePlan::over(
+                backend,
+                problem,
+                CusparseMethod::SlicedEll,
+                structure,
+            )?,
             values: Mutex::new((Buffer::zeroed(stream, slots * problem.dtype.size())?, None)),
             captured,
         })
@@ -149,13 +144,12 @@ impl Sliced {
         }
         let (copy, copied) = &mut *self.values.lock();
         // A version stands for the whole buffer, which may hold several sets of values.
-        let version = memory.inputs[1]
-            .id()
-            .map(|id| (id, memory.inputs[1].version()));
+        let values = memory.inputs[1];
+        let version = values.id().map(|id| Version::Cuda(id, values.version()));
         if version.is_none() || *copied != version {
             *copied = None;
             let rearranging = Memory {
-                inputs: smallvec![memory.inputs[1]],
+                inputs: smallvec![values],
                 outputs: smallvec![copy.view_mut()],
                 workspace: memory.workspace.view_mut(),
             };
@@ -174,31 +168,25 @@ impl Sliced {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Choice;
+    use super::super::SparseChoice;
     use super::*;
-    use crate::{DType, Device, SparseMatrix};
+    use crate::DType;
 
     /// Tuning seldom picks this format, so no test through the public interface can count on it.
     #[test]
     #[ignore = "needs a GPU"]
     fn gpu_the_sliced_copy_follows_the_values() -> Result<()> {
         const ROWS: usize = 64;
-        let diagonal = (0..ROWS).map(|row| (row, row, 1.0));
-        let matrix = SparseMatrix::<f64>::from_triplets(&Device::cpu(), [ROWS; 2], diagonal)?;
         let problem = Sparse {
-            operation: Operation::Product {
-                width: 1,
-                values: Values::Stored,
-                accumulate: false,
-            },
-            pattern: matrix.pattern().clone(),
+            operation: SparseOp::product(1, Values::Stored, false),
+            pattern: Pattern::selection([ROWS; 2], Some)?,
             dtype: DType::F64,
             aligned: true,
             deterministic: false,
         };
         let backend = Backend::open(0)?;
-        let captured = Box::new(Choice::Cusparse(Variant::Default));
-        let plan = Choice::Sliced(captured).build(&backend, &problem)?;
+        let captured = Box::new(SparseChoice::Cusparse(CusparseMethod::Default));
+        let plan = SparseChoice::Sliced(captured).build(&backend, &problem)?;
         let (stream, bytes) = (backend.stream(), ROWS * size_of::<f64>());
         let sets = |sets: &[f64]| -> Vec<u8> {
             let set = |value: &f64| value.to_ne_bytes().repeat(ROWS);
@@ -208,11 +196,9 @@ mod tests {
         let times = |values: &Buffer<u8>, set: usize| -> Result<Vec<u8>> {
             let mut y = Buffer::zeroed(stream, bytes)?;
             let mut workspace = Buffer::zeroed(stream, plan.workspace_bytes())?;
+            let values = values.view().slice(set * bytes..(set + 1) * bytes)?;
             let memory = Memory {
-                inputs: smallvec![
-                    x.view(),
-                    values.view().slice(set * bytes..(set + 1) * bytes)?
-                ],
+                inputs: smallvec![x.view(), values],
                 outputs: smallvec![y.view_mut()],
                 workspace: workspace.view_mut(),
             };

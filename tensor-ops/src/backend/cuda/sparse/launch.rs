@@ -5,15 +5,15 @@
 use cuda_safe::cusparse::{IndexType, Structure};
 use cuda_safe::{Buffer, Frozen, Kernel, Stream};
 
-use super::recipe::{Argument, Recipe, Tiling};
+use super::recipe::{Parameter, SparseRecipe, SparseTiling};
 use crate::Result;
 use crate::backend::cuda::launch::{check, scalar_slots};
 use crate::backend::cuda::{Backend, Memory};
 use crate::base::Scalar;
-use crate::ir::sparse::Sparse;
+use crate::ir::Sparse;
 
-pub(in crate::backend::cuda) struct Plan {
-    recipe: Recipe,
+pub(in crate::backend::cuda) struct SparseKernels {
+    recipe: SparseRecipe,
     /// The kernel and the tasks of each of the recipe's launches.
     loaded: Vec<(Kernel, Frozen<u8>)>,
     /// One for each of the recipe's patterns.
@@ -23,8 +23,8 @@ pub(in crate::backend::cuda) struct Plan {
     compute: crate::DType,
 }
 
-impl Plan {
-    pub(super) fn new(backend: &Backend, problem: &Sparse, tiling: &Tiling) -> Result<Self> {
+impl SparseKernels {
+    pub(super) fn new(backend: &Backend, problem: &Sparse, tiling: &SparseTiling) -> Result<Self> {
         let (stream, mut recipe) = (backend.stream(), tiling.recipe(problem)?);
         let mut loaded = Vec::new();
         for launch in &mut recipe.launches {
@@ -76,8 +76,8 @@ impl Plan {
             let mut launch = kernel.on(stream)?;
             for argument in &step.arguments {
                 match *argument {
-                    Argument::Tasks => launch.read(tasks.view())?.value(step.count)?,
-                    Argument::Pattern(index) => match &self.structures[index] {
+                    Parameter::Tasks => launch.read(tasks.view())?.value(step.count)?,
+                    Parameter::Pattern(index) => match &self.structures[index] {
                         narrow if narrow.index_type() == IndexType::I32 => {
                             let [offsets, columns] = narrow.arrays::<i32>()?;
                             launch.read(offsets)?.read(columns)?
@@ -87,16 +87,18 @@ impl Plan {
                             launch.read(offsets)?.read(columns)?
                         }
                     },
-                    Argument::Input(index) => launch.read(memory.inputs[index])?,
-                    Argument::Output | Argument::Partials => {
+                    Parameter::Input(index) => launch.read(memory.inputs[index])?,
+                    Parameter::Output | Parameter::Partials => {
                         let written = match argument {
-                            Argument::Output => output.take().map(|view| view.view_mut()),
+                            Parameter::Output => output.take().map(|view| view.view_mut()),
                             _ => partials.take().map(|view| view.view_mut()),
                         };
                         let Some(written) = written else { continue };
                         launch.write(written)?
                     }
-                    Argument::Scalars => launch.value(scalar_slots(scalars, &[self.compute; 2]))?,
+                    Parameter::Scalars => {
+                        launch.value(scalar_slots(scalars, &[self.compute; 2]))?
+                    }
                 };
             }
             // SAFETY: the kernel, grid and tasks were made for these patterns, whose indices are

@@ -18,32 +18,32 @@ use cuda_safe::Stream;
 use cuda_safe::cusparse::{Handle, SharedHandle};
 use serde::{Deserialize, Serialize};
 
-use formats::Resident;
-use formats::structure;
-pub(crate) use substitution::Substitution;
-
 use super::{Backend, Memory, Routed};
 use crate::backend::{Effort, PlanOptions};
 use crate::base::Scalar;
-use crate::ir::sparse::{Operation, Sparse};
+use crate::ir::{Sparse, SparseOp};
 use crate::{DType, Result, Route};
+use formats::{Resident, structure};
+use vendor::CusparseMethod;
+
+pub(crate) use substitution::CusparseSolve;
 
 /// One way to compute a problem.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Choice {
-    Generated(recipe::Tiling),
-    Cusparse(vendor::Variant),
+enum SparseChoice {
+    Generated(recipe::SparseTiling),
+    Cusparse(CusparseMethod),
     /// Sliced-ELL, with the choice that takes its place in a graph.
-    Sliced(Box<Choice>),
+    Sliced(Box<SparseChoice>),
 }
 
-pub(super) enum Plan {
-    Generated(launch::Plan),
-    Cusparse(Box<vendor::Plan>),
-    Sliced(Box<formats::Sliced>),
+pub(super) enum SparsePlan {
+    Generated(launch::SparseKernels),
+    Cusparse(Box<vendor::CusparsePlan>),
+    Sliced(Box<formats::SlicedEll>),
 }
 
-impl Plan {
+impl SparsePlan {
     pub(super) fn workspace_bytes(&self) -> usize {
         match self {
             Self::Generated(plan) => plan.workspace_bytes(),
@@ -55,7 +55,9 @@ impl Plan {
     pub(super) fn route(&self) -> String {
         match self {
             Self::Generated(plan) => format!("{}: {}", Route::Generated, plan.summary()),
-            Self::Cusparse(plan) => format!("cusparse: {plan}"),
+            Self::Cusparse(plan) => {
+                format!("cusparse: {}, {:?}", name(&plan.problem), plan.variant)
+            }
             Self::Sliced(_) => "cusparse: SpMV, Sliced-ELL".to_owned(),
         }
     }
@@ -75,15 +77,25 @@ impl Plan {
     }
 }
 
-/// All that tells apart the plans for one pattern, but for their [`care`].
-type Purpose = (cuda_safe::Device, Operation, DType, Route, [bool; 2]);
+/// All that tells apart the plans for one pattern, but for their [`effort_level`].
+type Purpose = (cuda_safe::Device, SparseOp, DType, Route, [bool; 2]);
 
-/// A plan also serves a caller who asks for less of this.
-fn care(effort: Effort) -> u8 {
+/// A plan also serves a caller who asks for a lower level.
+fn effort_level(effort: Effort) -> u8 {
     match effort {
         Effort::OneShot => 0,
         Effort::Reused | Effort::Compared => 1,
         Effort::Tuned { .. } => 2,
+    }
+}
+
+/// What sparse libraries call the operation.
+fn name(problem: &Sparse) -> &'static str {
+    match problem.operation {
+        SparseOp::Product { width: 1, .. } => "SpMV",
+        SparseOp::Product { .. } => "SpMM",
+        SparseOp::Sample { .. } => "SDDMM",
+        SparseOp::Multiply { .. } => "SpGEMM",
     }
 }
 
@@ -104,13 +116,11 @@ impl Backend {
             options.route,
             [problem.aligned, problem.deterministic],
         );
-        let (plans, care) = (
-            &problem.pattern.resident::<Resident>().plans,
-            care(options.effort),
-        );
-        // A plan is added only if none as careful is in use, so the latest is the best.
+        let plans = &problem.pattern.resident::<Resident>().plans;
+        let level = effort_level(options.effort);
+        // A plan is added only if none of its level is in use, so the latest is the best.
         let known = (plans.lock().iter().rev())
-            .filter(|(own, taken, _)| *own == purpose && *taken >= care)
+            .filter(|(own, taken, _)| *own == purpose && *taken >= level)
             .find_map(|(.., plan)| plan.upgrade());
         if let Some(plan) = known {
             return Ok(plan);
@@ -118,7 +128,7 @@ impl Backend {
         let plan = Arc::new(super::Plan(Routed::Sparse(plan(self, problem, options)?)));
         let mut plans = plans.lock();
         plans.retain(|(.., plan)| plan.strong_count() > 0);
-        plans.push((purpose, care, Arc::downgrade(&plan)));
+        plans.push((purpose, level, Arc::downgrade(&plan)));
         Ok(plan)
     }
 
@@ -132,16 +142,13 @@ impl Backend {
     }
 }
 
-impl Choice {
+impl SparseChoice {
     /// The choices that a route allows, in CSR and COO. Without tuning, the first that works is used.
     fn all(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<Vec<Self>> {
         let reused = options.effort != Effort::OneShot;
-        let generated = recipe::tilings(problem, &backend.shared.card, reused)
-            .into_iter()
-            .map(Self::Generated);
-        let cusparse = vendor::Variant::all(problem)
-            .into_iter()
-            .map(Self::Cusparse);
+        let tilings = recipe::tilings(problem, &backend.shared.card, reused);
+        let generated = tilings.into_iter().map(Self::Generated);
+        let cusparse = CusparseMethod::all(problem).into_iter().map(Self::Cusparse);
         Ok(match (options.route, backend.shared.kernels.compiler()) {
             (Route::Generated, compiler) => compiler.map(|_| generated.collect())?,
             (Route::Auto, Ok(_)) => {
@@ -155,24 +162,26 @@ impl Choice {
         })
     }
 
-    fn build(&self, backend: &Backend, problem: &Sparse) -> Result<Plan> {
+    fn build(&self, backend: &Backend, problem: &Sparse) -> Result<SparsePlan> {
         Ok(match self {
             Self::Generated(tiling) => {
-                Plan::Generated(launch::Plan::new(backend, problem, tiling)?)
+                SparsePlan::Generated(launch::SparseKernels::new(backend, problem, tiling)?)
             }
-            Self::Cusparse(variant) => {
-                Plan::Cusparse(Box::new(vendor::Plan::new(backend, problem, *variant)?))
-            }
+            Self::Cusparse(variant) => SparsePlan::Cusparse(Box::new(vendor::CusparsePlan::new(
+                backend, problem, *variant,
+            )?)),
             Self::Sliced(captured) => {
                 let captured = captured.build(backend, problem)?;
-                Plan::Sliced(Box::new(formats::Sliced::new(backend, problem, captured)?))
+                SparsePlan::Sliced(Box::new(formats::SlicedEll::new(
+                    backend, problem, captured,
+                )?))
             }
         })
     }
 }
 
-fn plan(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<Plan> {
-    let choices = Choice::all(backend, problem, options)?;
+fn plan(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<SparsePlan> {
+    let choices = SparseChoice::all(backend, problem, options)?;
     // Timings vary, and with them the choice and the order of its sums.
     if let (Effort::Tuned { .. }, false) = (options.effort, problem.deterministic)
         && let Some(plan) = tune::tuned(backend, problem, &choices, options)?

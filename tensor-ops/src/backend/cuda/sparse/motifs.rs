@@ -6,7 +6,8 @@
 use foldhash::HashMap;
 
 use super::schedule::Task;
-use crate::ir::pattern::{Pattern, with_csr};
+use crate::ir::Pattern;
+use crate::ir::pattern::with_csr;
 
 /// The most indices in all motifs. More would take the cache from the vector.
 const MOST_INDICES: usize = 1 << 20;

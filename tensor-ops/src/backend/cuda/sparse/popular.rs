@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use crate::Result;
-use crate::base::host_memory::host_zeros;
-use crate::ir::pattern::{Pattern, with_csr};
+use crate::base::{distinct, host_zeros};
+use crate::ir::Pattern;
+use crate::ir::pattern::with_csr;
 
 /// Below this many entries, filling shared memory takes longer than it saves.
 const LEAST_ENTRIES: usize = 1 << 20;
@@ -18,11 +19,8 @@ pub(super) fn is_crowded(pattern: &Pattern) -> bool {
         return false;
     }
     let positions = (0..pattern.len()).step_by((pattern.len() / SAMPLES) | 1);
-    let mut columns: Vec<usize> = positions.map(|at| pattern.columns().at(at)).collect();
-    let sampled = columns.len();
-    columns.sort_unstable();
-    columns.dedup();
-    10 * columns.len() < 9 * sampled
+    let columns = distinct(positions.clone().map(|at| pattern.columns().at(at)));
+    10 * columns.len() < 9 * positions.len()
 }
 
 /// The indices that follow the tasks: the `count` fullest columns, and then each entry's column, or
@@ -33,21 +31,20 @@ pub(super) fn table(pattern: &Pattern, count: usize) -> Result<impl Iterator<Ite
         columns.iter().for_each(|&column| names[column as usize] += 1);
     });
     let mut list = host_zeros::<usize>(names.len())?;
-    list.iter_mut()
-        .zip(0..)
-        .for_each(|(to, column)| *to = column);
+    for (to, column) in list.iter_mut().zip(0..) {
+        *to = column;
+    }
     if count < list.len() {
         list.select_nth_unstable_by_key(count, |&column| Reverse(names[column]));
         list.truncate(count);
         list.sort_unstable();
     }
-    names
-        .iter_mut()
-        .zip(0..)
-        .for_each(|(name, column)| *name = column);
-    list.iter()
-        .zip(0_i64..)
-        .for_each(|(&column, place)| names[column] = !place);
+    for (name, column) in names.iter_mut().zip(0..) {
+        *name = column;
+    }
+    for (&column, place) in list.iter().zip(0_i64..) {
+        names[column] = !place;
+    }
     list.resize(count, 0);
     let entries = pattern.columns().iter().map(move |column| names[column]);
     Ok(list.into_iter().map(|column| column as i64).chain(entries))

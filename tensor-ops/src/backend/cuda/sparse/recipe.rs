@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::motifs::Motifs;
 use super::popular;
-use super::schedule::{Schedule, Task, encode};
+use super::schedule::{Task, TaskList, encode};
 use crate::backend::cuda::generate::{Card, Source, type_name};
-use crate::ir::pattern::Pattern;
-use crate::ir::sparse::{Operation, Sparse, Values};
+use crate::ir::{Pattern, Sparse, SparseOp, Values};
 use crate::{Error, Result};
 
 /// Warps in a block that takes one task each.
@@ -24,7 +23,7 @@ const CACHED_BYTES: f64 = 32e6;
 
 /// Every decision behind a recipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::backend::cuda) struct Tiling {
+pub(in crate::backend::cuda) struct SparseTiling {
     /// The entries that a lane holds at once.
     pub(super) items: usize,
     /// The lanes that share a dense row: a power of two up to 32.
@@ -54,9 +53,8 @@ fn product_bytes(problem: &Sparse, items: usize) -> usize {
 
 impl Popular {
     fn new(problem: &Sparse, card: &Card, items: usize, warps: usize) -> Option<Self> {
-        let room = card
-            .shared_bytes
-            .checked_sub(LEFT_TO_CACHE + warps * product_bytes(problem, items))?;
+        let taken = LEFT_TO_CACHE + warps * product_bytes(problem, items);
+        let room = card.shared_bytes.checked_sub(taken)?;
         let columns = (room / problem.dtype.size() / 32 * 32)
             .min(problem.pattern.shape()[1].next_multiple_of(32));
         (columns > 0).then_some(Self {
@@ -70,8 +68,8 @@ impl Popular {
 /// The length of a dense row, and how many of its elements one instruction moves.
 fn dense_row(problem: &Sparse) -> (usize, usize) {
     let width = match problem.operation {
-        Operation::Product { width, .. } | Operation::Sample { depth: width } => width,
-        Operation::Multiply { .. } => 1,
+        SparseOp::Product { width, .. } | SparseOp::Sample { depth: width } => width,
+        SparseOp::Multiply { .. } => 1,
     };
     let most = match problem.aligned {
         true => 16 / problem.dtype.size(),
@@ -82,13 +80,11 @@ fn dense_row(problem: &Sparse) -> (usize, usize) {
 
 /// The tilings that are worth timing, the most promising first. Those for a plan that is `reused`
 /// may take a pass over the indices to prepare.
-pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling> {
+pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<SparseTiling> {
     let (width, vector) = dense_row(problem);
-    let (lanes, stream) = (
-        (width / vector).min(32).next_power_of_two(),
-        problem.bytes() > CACHED_BYTES,
-    );
-    let tiling = |items, lanes: usize, batch, stream| Tiling {
+    let lanes = (width / vector).min(32).next_power_of_two();
+    let stream = problem.bytes() > CACHED_BYTES;
+    let tiling = |items, lanes: usize, batch, stream| SparseTiling {
         items,
         lanes: lanes.max(1),
         batch,
@@ -99,7 +95,7 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling
     // Small matrices need small tasks to fill the card.
     let small = problem.pattern.len() < 1 << 18;
     let mut tilings = match problem.operation {
-        Operation::Product { width: 1, .. } => {
+        SparseOp::Product { width: 1, .. } => {
             let few = small || problem.dtype.size() == 16;
             let items = if few { [4, 8, 2] } else { [8, 4, 16] };
             let choices = [stream, !stream].map(|s| items.map(|items| tiling(items, 1, 1, s)));
@@ -108,21 +104,18 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling
                 choice.motifs = reused && stream && choice.stream;
             }
             if popular::is_crowded(&problem.pattern) {
-                let popular = [(items[0], 24), (4, 32)]
-                    .into_iter()
-                    .filter_map(|(items, warps)| {
-                        let popular = Some(Popular::new(problem, card, items, warps)?);
-                        Some(Tiling {
-                            popular,
-                            ..tiling(items, 1, 1, stream)
-                        })
-                    });
+                let shapes = [(items[0], 24), (4, 32)];
+                let popular = shapes.into_iter().filter_map(|(items, warps)| {
+                    let mut tiling = tiling(items, 1, 1, stream);
+                    tiling.popular = Some(Popular::new(problem, card, items, warps)?);
+                    Some(tiling)
+                });
                 // They cost a copy of the columns, so only tuning chooses them.
                 choices.splice(1..1, popular);
             }
             choices
         }
-        Operation::Product { .. } => {
+        SparseOp::Product { .. } => {
             let items = if small { 1 } else { 4 };
             vec![
                 tiling(items, lanes, 8, stream),
@@ -135,10 +128,10 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling
                 tiling(8, lanes / 4, 8, stream),
             ]
         }
-        Operation::Sample { .. } => [lanes / 2, lanes, lanes / 4]
+        SparseOp::Sample { .. } => [lanes / 2, lanes, lanes / 4]
             .map(|lanes| tiling(2, lanes, 1, false))
             .to_vec(),
-        Operation::Multiply { .. } => vec![tiling(2, 1, 1, false)],
+        SparseOp::Multiply { .. } => vec![tiling(2, 1, 1, false)],
     };
     tilings.dedup();
     tilings
@@ -146,10 +139,10 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Tiling
 
 /// What a kernel's parameter is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Argument {
+pub(super) enum Parameter {
     /// The launch's tasks, and then their number: two parameters.
     Tasks,
-    /// The offsets and the columns of one of [`Recipe::patterns`]: two parameters.
+    /// The offsets and the columns of one of [`SparseRecipe::patterns`]: two parameters.
     Pattern(usize),
     Input(usize),
     Output,
@@ -158,24 +151,24 @@ pub(super) enum Argument {
     Scalars,
 }
 
-pub(super) struct Launch {
+pub(super) struct SparseLaunch {
     pub(super) source: Source,
     pub(super) grid: Grid,
-    pub(super) arguments: Vec<Argument>,
+    pub(super) arguments: Vec<Parameter>,
     pub(super) tasks: Vec<u8>,
     pub(super) count: u32,
 }
 
 /// The launches that compute a problem: one, or two when a product has long rows.
-pub(super) struct Recipe {
-    pub(super) launches: Vec<Launch>,
+pub(super) struct SparseRecipe {
+    pub(super) launches: Vec<SparseLaunch>,
     pub(super) patterns: Vec<Pattern>,
     pub(super) workspace_bytes: usize,
     /// A few words for the printed plan.
     pub(super) summary: String,
 }
 
-impl Tiling {
+impl SparseTiling {
     fn warps(&self) -> usize {
         self.popular.map_or(WARPS, |popular| popular.warps)
     }
@@ -183,7 +176,7 @@ impl Tiling {
     fn header(&self, problem: &Sparse, patterns: &[Pattern], motifs: bool) -> String {
         let (width, vector) = dense_row(problem);
         let (weighted, accumulate) = match problem.operation {
-            Operation::Product {
+            SparseOp::Product {
                 values, accumulate, ..
             } => (values != Values::Ones, accumulate),
             _ => (false, false),
@@ -195,19 +188,9 @@ impl Tiling {
             _ => self.batch * vector * problem.dtype.size() + vector * size + 32,
         };
         let fitting = (65536 / (32 * WARPS) / (held / 4 + 18).next_multiple_of(8)).clamp(1, 12);
-        let Self {
-            items,
-            lanes,
-            batch,
-            stream,
-            popular,
-            ..
-        } = self;
-        let (warps, (blocks, popular)) = (
-            self.warps(),
-            popular.map_or((fitting, 0), |popular| (1, popular.columns)),
-        );
-        let brief = problem.bytes() <= CACHED_BYTES;
+        let (items, lanes, batch, stream) = (self.items, self.lanes, self.batch, self.stream);
+        let (blocks, popular) = self.popular.map_or((fitting, 0), |own| (1, own.columns));
+        let (warps, brief) = (self.warps(), problem.bytes() <= CACHED_BYTES);
         let mut text = format!(
             "using Element = {};\nusing Compute = {};\n\
              constexpr long long WIDTH = {width};\n\
@@ -228,25 +211,23 @@ impl Tiling {
     }
 
     /// The kernels for `problem`, of whose [`tilings`] this is one.
-    pub(super) fn recipe(&self, problem: &Sparse) -> Result<Recipe> {
-        use Argument::{Input, Output, Partials, Scalars, Tasks};
+    pub(super) fn recipe(&self, problem: &Sparse) -> Result<SparseRecipe> {
+        use Parameter::{Input, Output, Partials, Scalars, Tasks};
         let (width, vector) = dense_row(problem);
         let (capacity, index_size) = (32 * self.items, problem.pattern.index_size());
-        let schedule = Schedule::new(&problem.pattern, capacity);
+        let schedule = TaskList::new(&problem.pattern, capacity);
         let mut patterns = vec![problem.pattern.clone()];
-        if let Operation::Multiply { factors } = &problem.operation {
+        if let SparseOp::Multiply { factors } = &problem.operation {
             patterns.extend_from_slice(factors);
         }
         let motifs = (self.motifs).then(|| Motifs::find(&problem.pattern, &schedule.tasks));
         let motifs = motifs.flatten();
         let header = self.header(problem, &patterns, motifs.is_some());
-        let too_large = || Error::TooLarge(format!("a sparse product with {width} columns"));
+        let too_large = || err!(TooLarge: "a sparse product with {width} columns");
         let warps = self.warps();
         let launch = |file, tasks: &[Task], passes: usize, shared: usize, arguments| {
-            let (mut blocks, mut shared) = (
-                tasks.len().div_ceil(warps).saturating_mul(passes),
-                warps * shared,
-            );
+            let mut blocks = tasks.len().div_ceil(warps).saturating_mul(passes);
+            let mut shared = warps * shared;
             let (fields, count) = (tasks.as_flattened().iter().copied(), 4 * tasks.len());
             let bytes = match (file, self.popular, &motifs) {
                 ("spmv.cu", _, Some(Motifs { table, .. })) => {
@@ -257,22 +238,19 @@ impl Tiling {
                     blocks = blocks.min(popular.blocks);
                     shared += popular.columns * problem.dtype.size();
                     let table = popular::table(&problem.pattern, popular.columns)?;
-                    encode(
-                        fields.chain(table),
-                        count + popular.columns + problem.pattern.len(),
-                        index_size,
-                    )?
+                    let count = count + popular.columns + problem.pattern.len();
+                    encode(fields.chain(table), count, index_size)?
                 }
                 _ => encode(fields, count, index_size)?,
             };
             let blocks = i32::try_from(blocks).map_err(|_| too_large())?;
-            Ok::<_, Error>(Launch {
-                source: Source {
-                    file,
-                    header: header.clone(),
-                },
-                grid: Grid::linear(blocks as u32, 32 * warps as u32)
-                    .with_shared_bytes(shared as u32),
+            let (header, grid) = (
+                header.clone(),
+                Grid::linear(blocks as u32, 32 * warps as u32),
+            );
+            Ok::<_, Error>(SparseLaunch {
+                source: Source { file, header },
+                grid: grid.with_shared_bytes(shared as u32),
                 arguments,
                 tasks: bytes,
                 count: u32::try_from(tasks.len()).map_err(|_| too_large())?,
@@ -280,45 +258,34 @@ impl Tiling {
         };
 
         let mut arguments = vec![Tasks];
-        arguments.extend((0..patterns.len()).map(Argument::Pattern));
+        arguments.extend((0..patterns.len()).map(Parameter::Pattern));
         // Without values, the kernel is given the dense operand twice and ignores the second.
         arguments.extend([Input(0), Input(problem.lengths().0.len() - 1), Output]);
         let sum_size = problem.dtype.compute().size();
-        let (name, file, passes, shared) = match problem.operation {
-            Operation::Product { width: 1, .. } => {
-                ("SpMV", "spmv.cu", 1, product_bytes(problem, self.items))
+        let (file, passes, shared) = match problem.operation {
+            SparseOp::Product { width: 1, .. } => {
+                ("spmv.cu", 1, product_bytes(problem, self.items))
             }
-            Operation::Product { .. } => {
+            SparseOp::Product { .. } => {
                 let shared = capacity * (problem.dtype.size() + index_size);
-                (
-                    "SpMM",
-                    "spmm.cu",
-                    width.div_ceil(self.lanes * vector),
-                    shared,
-                )
+                ("spmm.cu", width.div_ceil(self.lanes * vector), shared)
             }
-            Operation::Sample { .. } => ("SDDMM", "sddmm.cu", 1, 0),
-            Operation::Multiply { .. } => ("SpGEMM", "spgemm.cu", 1, 0),
+            SparseOp::Sample { .. } => ("sddmm.cu", 1, 0),
+            SparseOp::Multiply { .. } => ("spgemm.cu", 1, 0),
         };
-        let sums_rows = matches!(problem.operation, Operation::Product { .. });
+        let sums_rows = matches!(problem.operation, SparseOp::Product { .. });
         if sums_rows {
             arguments.extend([Partials, Scalars]);
         }
         let mut launches = vec![launch(file, &schedule.tasks, passes, shared, arguments)?];
         let mut workspace_bytes = 0;
         if sums_rows && schedule.pieces > 0 {
-            let arguments = vec![Tasks, Output, Partials, Scalars];
-            launches.push(launch(
-                "long_rows.cu",
-                &schedule.long_rows,
-                1,
-                0,
-                arguments,
-            )?);
+            let (rows, arguments) = (&schedule.long_rows, vec![Tasks, Output, Partials, Scalars]);
+            launches.push(launch("long_rows.cu", rows, 1, 0, arguments)?);
             let bytes = schedule.pieces.checked_mul(width * sum_size);
             workspace_bytes = bytes.ok_or_else(too_large)?;
         }
-        let mut summary = format!("{name}, {capacity} entries a warp");
+        let mut summary = format!("{}, {capacity} entries a warp", super::name(problem));
         if width > 1 {
             summary += &format!(", {} lanes a row", self.lanes);
         }
@@ -328,7 +295,7 @@ impl Tiling {
         if let Some(Motifs { count, .. }) = motifs {
             summary += &format!(", {count} motifs");
         }
-        Ok(Recipe {
+        Ok(SparseRecipe {
             launches,
             patterns,
             workspace_bytes,

@@ -1,8 +1,8 @@
 //! Cuts a pattern into tasks of about equal work, one for each warp. Nothing here touches a device.
 
 use crate::Result;
-use crate::base::host_memory::host_zeros;
-use crate::ir::pattern::Pattern;
+use crate::base::host_zeros;
+use crate::ir::Pattern;
 
 /// How many times its capacity a task may have if they are all in one row.
 const LONGEST: usize = 4;
@@ -14,7 +14,7 @@ const MOST_ROWS: usize = 128;
 pub(super) type Task = [i64; 4];
 
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(super) struct TaskList {
     /// They cover every row and every entry once.
     pub(super) tasks: Vec<Task>,
     /// The rows that are cut into pieces, as long_rows.cu takes them.
@@ -22,7 +22,7 @@ pub(super) struct Schedule {
     pub(super) pieces: usize,
 }
 
-impl Schedule {
+impl TaskList {
     /// A task of several rows gets at most `capacity` entries.
     pub(super) fn new(pattern: &Pattern, capacity: usize) -> Self {
         let (rows, start) = (pattern.shape()[0], |row| pattern.offsets().at(row));

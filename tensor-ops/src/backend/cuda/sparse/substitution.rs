@@ -9,10 +9,10 @@ use cuda_safe::{Buffer, Stream, View, ViewMut};
 use super::vendor::row_major;
 use crate::Result;
 use crate::backend::cuda::Backend;
-use crate::base::dtype::with_element;
-use crate::ir::sparse::Triangular;
+use crate::base::with_element;
+use crate::ir::Triangular;
 
-pub(crate) struct Substitution {
+pub(crate) struct CusparseSolve {
     handle: SharedHandle,
     analysis: Box<dyn Analysis>,
 }
@@ -51,14 +51,8 @@ fn analyse<T: Value>(
         Typed::Vector(structure, SpSv::new(handle, &a, triangle, Operation::None)?)
     } else {
         let layout = row_major([structure.shape()[0], problem.width])?;
-        let solve = SpSm::new(
-            handle,
-            &a,
-            triangle,
-            layout,
-            layout,
-            MatrixOptions::default(),
-        )?;
+        let options = MatrixOptions::default();
+        let solve = SpSm::new(handle, &a, triangle, layout, layout, options)?;
         Typed::Matrix(structure, solve, layout)
     }))
 }
@@ -83,7 +77,7 @@ impl<T: Value> Analysis for Typed<T> {
     }
 }
 
-impl Substitution {
+impl CusparseSolve {
     pub(crate) fn new(
         backend: &Backend,
         problem: &Triangular,

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use super::recipe::{Argument, Popular, Recipe, Tiling, tilings};
+use super::recipe::{Parameter, Popular, SparseRecipe, SparseTiling, tilings};
 use crate::DType;
 use crate::backend::cpu;
 use crate::backend::cuda::compile::compile;
@@ -16,8 +16,8 @@ use crate::backend::cuda::generate::Card;
 use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::cuda::tests::emulate::run;
 use crate::backend::reference::{decode, encode};
-use crate::ir::pattern::{Pattern, with_csr};
-use crate::ir::sparse::{Operation, Sparse, Values};
+use crate::ir::pattern::with_csr;
+use crate::ir::{Pattern, Sparse, SparseOp, Values};
 
 /// Rows that are empty, short, longer than a warp, longer than a task, and cut into pieces.
 fn uneven([rows, columns]: [usize; 2], random: &mut StdRng) -> Pattern {
@@ -53,12 +53,7 @@ fn banded(rows: usize) -> Pattern {
 /// A problem for each kernel and each of its paths.
 fn problems(random: &mut StdRng) -> Vec<Sparse> {
     let (pattern, square) = (uneven([150, 600], random), uneven([600, 400], random));
-    let product = |width, values, accumulate| Operation::Product {
-        width,
-        values,
-        accumulate,
-    };
-    let factors = [pattern.clone(), square.clone()];
+    let (product, factors) = (SparseOp::product, [pattern.clone(), square.clone()]);
     let cases = [
         (product(1, Values::Stored, true), DType::F64, true),
         (product(1, Values::Ones, false), DType::C64, false),
@@ -68,13 +63,13 @@ fn problems(random: &mut StdRng) -> Vec<Sparse> {
         (product(3, Values::Stored, true), DType::C128, true),
         (product(35, Values::Ones, true), DType::F32, false),
         (product(8, Values::Stored, true), DType::F16, true),
-        (Operation::Sample { depth: 12 }, DType::F32, true),
-        (Operation::Sample { depth: 1 }, DType::C128, true),
-        (Operation::Multiply { factors }, DType::C64, true),
+        (SparseOp::Sample { depth: 12 }, DType::F32, true),
+        (SparseOp::Sample { depth: 1 }, DType::C128, true),
+        (SparseOp::Multiply { factors }, DType::C64, true),
     ];
     let problem = |(operation, dtype, aligned)| Sparse {
         pattern: match operation {
-            Operation::Multiply { .. } => pattern.product(&square, None).unwrap(),
+            SparseOp::Multiply { .. } => pattern.product(&square, None).unwrap(),
             _ => pattern.clone(),
         },
         operation,
@@ -92,11 +87,11 @@ fn problems(random: &mut StdRng) -> Vec<Sparse> {
 }
 
 /// The first tiling, with streaming for some, and popular columns or motifs for the SpMVs.
-fn recipe(problem: &Sparse) -> Recipe {
+fn recipe(problem: &Sparse) -> SparseRecipe {
     let first = tilings(problem, &Card::example((9, 0), 132), true)[0];
     let columns = match (&problem.operation, problem.dtype) {
-        (Operation::Product { width: 1, .. }, DType::F32) => Some(96),
-        (Operation::Product { width: 1, .. }, DType::F16) => Some(608),
+        (SparseOp::Product { width: 1, .. }, DType::F32) => Some(96),
+        (SparseOp::Product { width: 1, .. }, DType::F16) => Some(608),
         _ => None,
     };
     let popular = columns.map(|columns| Popular {
@@ -105,8 +100,8 @@ fn recipe(problem: &Sparse) -> Recipe {
         blocks: 2,
     });
     let stream = problem.dtype.size() != 4;
-    let is_spmv = matches!(problem.operation, Operation::Product { width: 1, .. });
-    let tiling = Tiling {
+    let is_spmv = matches!(problem.operation, SparseOp::Product { width: 1, .. });
+    let tiling = SparseTiling {
         stream,
         popular,
         motifs: is_spmv && popular.is_none(),
@@ -133,59 +128,43 @@ fn emulate(problem: &Sparse, random: &mut StdRng) -> Result<(), String> {
     let inputs: Vec<Vec<u8>> = inputs.into_iter().map(&mut array).collect();
     let mut expected = array(output);
 
-    let alignment = if problem.aligned {
-        256
-    } else {
-        dtype.size() as u32
-    };
+    let alignment = if problem.aligned { 256 } else { dtype.size() } as u32;
     let file = |name: &str, bytes: &[u8], alignment| {
         fs::write(folder.path().join(name), bytes).unwrap();
         (name.to_owned(), alignment)
     };
-    let (out, partials) = (
-        file("out", &expected, alignment),
-        file("partials", &vec![0xff; recipe.workspace_bytes], 256),
-    );
+    let out = file("out", &expected, alignment);
+    let partials = file("partials", &vec![0xff; recipe.workspace_bytes], 256);
     for launch in &recipe.launches {
-        let files = launch
-            .arguments
-            .iter()
-            .flat_map(|argument| match *argument {
-                Argument::Tasks => vec![
-                    file("tasks", &launch.tasks, 256),
-                    file("count", &launch.count.to_le_bytes(), 256),
-                ],
-                Argument::Pattern(index) => {
-                    with_csr!(recipe.patterns[index], offsets, columns => vec![
-                        file(&format!("offsets{index}"), bytemuck::cast_slice(offsets), 256),
-                        file(&format!("columns{index}"), bytemuck::cast_slice(columns), 256),
-                    ])
-                }
-                Argument::Input(index) => {
-                    vec![file(&format!("input{index}"), &inputs[index], alignment)]
-                }
-                Argument::Output => vec![out.clone()],
-                Argument::Partials => vec![partials.clone()],
-                Argument::Scalars => vec![file("scalars", bytemuck::cast_slice(&slots), 256)],
-            });
-        run(
-            folder.path(),
-            &launch.source,
-            launch.grid,
-            &files.collect::<Vec<_>>(),
-        )?;
+        let files = |argument: &Parameter| match *argument {
+            Parameter::Tasks => vec![
+                file("tasks", &launch.tasks, 256),
+                file("count", &launch.count.to_le_bytes(), 256),
+            ],
+            Parameter::Pattern(index) => {
+                with_csr!(recipe.patterns[index], offsets, columns => vec![
+                    file(&format!("offsets{index}"), bytemuck::cast_slice(offsets), 256),
+                    file(&format!("columns{index}"), bytemuck::cast_slice(columns), 256),
+                ])
+            }
+            Parameter::Input(at) => vec![file(&format!("input{at}"), &inputs[at], alignment)],
+            Parameter::Output => vec![out.clone()],
+            Parameter::Partials => vec![partials.clone()],
+            Parameter::Scalars => vec![file("scalars", bytemuck::cast_slice(&slots), 256)],
+        };
+        let files: Vec<_> = launch.arguments.iter().flat_map(files).collect();
+        run(folder.path(), &launch.source, launch.grid, &files)?;
     }
     let inputs: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();
     cpu::sparse::execute(problem, &inputs, &mut expected, &scalars);
     let actual = decode(dtype, &fs::read(folder.path().join("out")).unwrap());
     let expected = decode(dtype, &expected);
-    match (0..output).find(|&at| actual[at] != expected[at]) {
-        Some(at) => Err(format!(
-            "element {at} is {}, not {}",
-            actual[at], expected[at]
-        )),
-        None => Ok(()),
+    for (at, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+        if actual != expected {
+            return Err(format!("element {at} is {actual}, not {expected}"));
+        }
     }
+    Ok(())
 }
 
 #[test]

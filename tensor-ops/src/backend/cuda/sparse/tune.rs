@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Choice, Plan, formats};
+use super::{SparseChoice, SparsePlan, formats};
 use crate::backend::PlanOptions;
 use crate::backend::cuda::trial::Trial;
 use crate::backend::cuda::{self, Backend, Routed, winner};
-use crate::ir::sparse::Sparse;
+use crate::ir::Sparse;
 use crate::{Result, Route};
 
 /// The seconds for which each candidate is timed.
@@ -19,67 +19,61 @@ const SAMPLES: usize = 64;
 pub(super) fn tuned(
     backend: &Backend,
     problem: &Sparse,
-    choices: &[Choice],
+    choices: &[SparseChoice],
     options: &PlanOptions<'_>,
-) -> Result<Option<Plan>> {
+) -> Result<Option<SparsePlan>> {
     // Every choice is right for any matrix, so two that the samples confuse lose only speed.
     let pattern = &problem.pattern;
     let samples = [pattern.offsets(), pattern.columns()].map(|array| {
         let positions = (0..array.len()).step_by(array.len().div_ceil(SAMPLES).max(1));
         positions.map(|at| array.at(at)).collect::<Vec<_>>()
     });
-    let version = cuda_safe::cusparse::library()
-        .ok()
-        .map(|found| found.version());
-    let build = |choice: &Choice| {
+    let version = (cuda_safe::cusparse::library().ok()).map(|found| found.version());
+    let build = |choice: &SparseChoice| {
         let known = match choice {
-            Choice::Sliced(captured) => choices.contains(captured),
+            SparseChoice::Sliced(captured) => choices.contains(captured),
             plain => choices.contains(plain),
         };
         known.then(|| choice.build(backend, problem).ok())?
     };
     let race = |budget| race(backend, problem, choices, budget, options);
-    winner::recall_or_tune(
-        &backend.shared,
-        &(problem, samples, version),
-        options,
-        build,
-        race,
-    )
+    let key = (problem, samples, version);
+    winner::recall_or_tune(&backend.shared, &key, options, build, race)
 }
 
 fn race(
     backend: &Backend,
     problem: &Sparse,
-    choices: &[Choice],
+    choices: &[SparseChoice],
     budget: Duration,
     options: &PlanOptions<'_>,
-) -> Result<Option<(Choice, Plan)>> {
+) -> Result<Option<(SparseChoice, SparsePlan)>> {
     let ((inputs, output), dtype) = (problem.lengths(), problem.dtype);
     let inputs: Vec<_> = inputs.into_iter().map(|len| (dtype, len)).collect();
     let terms = problem.flops() / 2.0 / output as f64;
     let mut trial = Trial::over(backend.stream(), &inputs, &[(dtype, output)], terms)?;
     let kernels = Some(&backend.shared.kernels).filter(|kernels| kernels.compiler().is_ok());
-    let mut best: Option<(f64, Choice, cuda::Plan)> = None;
-    let mut enter = |choice: Choice, best: &mut Option<(f64, Choice, cuda::Plan)>| -> Result<()> {
-        let plan = match choice.build(backend, problem) {
-            Ok(plan) => cuda::Plan(Routed::Sparse(plan)),
-            Err(reason) => {
-                tracing::debug!(?choice, %reason, "skipping a candidate");
+    let mut best: Option<(f64, SparseChoice, cuda::Plan)> = None;
+    let mut enter =
+        |choice: SparseChoice, best: &mut Option<(f64, SparseChoice, cuda::Plan)>| -> Result<()> {
+            let plan = match choice.build(backend, problem) {
+                Ok(plan) => cuda::Plan(Routed::Sparse(plan)),
+                Err(reason) => {
+                    tracing::debug!(?choice, %reason, "skipping a candidate");
+                    return Ok(());
+                }
+            };
+            if !trial.agrees(&plan, kernels)? {
+                tracing::warn!(?choice, ?problem, "a candidate disagrees with the first");
                 return Ok(());
             }
+            let seconds = trial.time(&plan, SPAN)?;
+            tracing::debug!(?choice, seconds, "timed a candidate");
+            if best.as_ref().is_none_or(|(least, ..)| seconds < *least) {
+                *best = Some((seconds, choice, plan));
+            }
+            Ok(())
         };
-        if !trial.agrees(&plan, kernels)? {
-            tracing::warn!(?choice, ?problem, "a candidate disagrees with the first");
-            return Ok(());
-        }
-        let seconds = trial.time(&plan, SPAN)?;
-        tracing::debug!(?choice, seconds, "timed a candidate");
-        if best.as_ref().is_none_or(|(least, ..)| seconds < *least) {
-            *best = Some((seconds, choice, plan));
-        }
-        Ok(())
-    };
 
     let start = Instant::now();
     // The first two of each route are always timed.
@@ -97,7 +91,7 @@ fn race(
         && formats::slices(problem).is_some()
         && let Some((_, fastest, _)) = &best
     {
-        enter(Choice::Sliced(Box::new(fastest.clone())), &mut best)?;
+        enter(SparseChoice::Sliced(Box::new(fastest.clone())), &mut best)?;
     }
     Ok(best.and_then(|(_, choice, plan)| match plan.0 {
         Routed::Sparse(plan) => Some((choice, plan)),

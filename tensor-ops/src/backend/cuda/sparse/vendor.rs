@@ -3,8 +3,6 @@
 //! A prepared operation has memory of its own, which a graph may not share with anything else. So a
 //! capture prepares the operation again, and leaves that copy to the graph.
 
-use std::fmt;
-
 use cuda_safe::cusparse::{
     Algorithm, Dense, DenseLayout, Format, Handle, Matrix, MatrixOptions, Operation as Transform,
     Order, Scalar as _, Sddmm, SharedHandle, SpGemm, SpGemmAlgorithm, SpMm, SpMv, Structure, Value,
@@ -15,14 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::formats;
 use crate::backend::cuda::{Backend, Memory};
-use crate::base::Scalar;
-use crate::base::dtype::with_element;
-use crate::ir::sparse::{Operation, Sparse, Values};
-use crate::{Element, Error, Result};
+use crate::base::{Scalar, with_element};
+use crate::ir::{Sparse, SparseOp, Values};
+use crate::{Element, Result};
 
 /// A storage format, with one of cuSPARSE's algorithms for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::backend::cuda) enum Variant {
+pub(in crate::backend::cuda) enum CusparseMethod {
     Default,
     Deterministic,
     Csr1,
@@ -34,15 +31,15 @@ pub(in crate::backend::cuda) enum Variant {
     SlicedEll,
 }
 
-impl Variant {
+impl CusparseMethod {
     /// The variants that are worth timing, the usual one first.
     pub(super) fn all(problem: &Sparse) -> Vec<Self> {
         match problem.operation {
-            Operation::Product { .. } if problem.deterministic => vec![Self::Deterministic],
-            Operation::Product { width: 1, .. } => vec![Self::Csr1, Self::Csr2, Self::Coo1],
-            Operation::Product { .. } if problem.dtype.size() == 2 => vec![Self::Default],
-            Operation::Product { .. } => vec![Self::Csr2, Self::Csr3, Self::Csr1, Self::Coo4],
-            Operation::Sample { .. } | Operation::Multiply { .. } => vec![Self::Default],
+            SparseOp::Product { .. } if problem.deterministic => vec![Self::Deterministic],
+            SparseOp::Product { width: 1, .. } => vec![Self::Csr1, Self::Csr2, Self::Coo1],
+            SparseOp::Product { .. } if problem.dtype.size() == 2 => vec![Self::Default],
+            SparseOp::Product { .. } => vec![Self::Csr2, Self::Csr3, Self::Csr1, Self::Coo4],
+            SparseOp::Sample { .. } | SparseOp::Multiply { .. } => vec![Self::Default],
         }
     }
 
@@ -62,20 +59,20 @@ impl Variant {
 
 type Run = Box<dyn FnMut(&Handle, Memory<'_>, &[Scalar]) -> cuda_safe::Result<()> + Send>;
 
-pub(in crate::backend::cuda) struct Plan {
-    problem: Sparse,
-    variant: Variant,
+pub(in crate::backend::cuda) struct CusparsePlan {
+    pub(super) problem: Sparse,
+    pub(super) variant: CusparseMethod,
     structure: Structure,
     handle: SharedHandle,
     run: Mutex<Run>,
 }
 
-impl Plan {
+impl CusparsePlan {
     /// `structure` is the problem's pattern in the variant's format.
     pub(super) fn over(
         backend: &Backend,
         problem: &Sparse,
-        variant: Variant,
+        variant: CusparseMethod,
         structure: Structure,
     ) -> Result<Self> {
         let handle = backend.cusparse()?;
@@ -91,10 +88,16 @@ impl Plan {
         })
     }
 
-    pub(super) fn new(backend: &Backend, problem: &Sparse, variant: Variant) -> Result<Self> {
+    pub(super) fn new(
+        backend: &Backend,
+        problem: &Sparse,
+        variant: CusparseMethod,
+    ) -> Result<Self> {
         let (stream, pattern) = (backend.stream(), &problem.pattern);
         let structure = match variant {
-            Variant::Coo1 | Variant::Coo2 | Variant::Coo4 => formats::coordinates(stream, pattern),
+            CusparseMethod::Coo1 | CusparseMethod::Coo2 | CusparseMethod::Coo4 => {
+                formats::coordinates(stream, pattern)
+            }
             _ => super::structure(stream, pattern),
         };
         Self::over(backend, problem, variant, structure?)
@@ -123,23 +126,18 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match self.problem.operation {
-            Operation::Product { width: 1, .. } => "SpMV",
-            Operation::Product { .. } => "SpMM",
-            Operation::Sample { .. } => "SDDMM",
-            Operation::Multiply { .. } => "SpGEMM",
-        };
-        write!(f, "{name}, {:?}", self.variant)
-    }
-}
-
-fn prepare(handle: &Handle, problem: &Sparse, variant: Variant, a: &Structure) -> Result<Run> {
+fn prepare(
+    handle: &Handle,
+    problem: &Sparse,
+    variant: CusparseMethod,
+    a: &Structure,
+) -> Result<Run> {
     with_element!(problem.dtype, T => match problem.operation {
-        Operation::Product { .. } => product::<T>(handle, problem, variant, a),
-        Operation::Sample { depth } => sample::<T>(handle, problem, depth, a),
-        Operation::Multiply { ref factors } => {
+        SparseOp::Product { width, values, accumulate } => {
+            product::<T>(handle, problem, (width, values, accumulate), variant, a)
+        }
+        SparseOp::Sample { depth } => sample::<T>(handle, problem, depth, a),
+        SparseOp::Multiply { ref factors } => {
             let [left, right] = factors.each_ref().map(|factor| super::structure(handle.stream(), factor));
             multiply::<T>(handle, [left?, right?], a)
         }
@@ -167,17 +165,10 @@ fn operands<'a, T: Value>(
 fn product<T: Value<Scalar: Element> + Element>(
     handle: &Handle,
     problem: &Sparse,
-    variant: Variant,
+    (width, values, accumulate): (usize, Values, bool),
+    variant: CusparseMethod,
     structure: &Structure,
 ) -> Result<Run> {
-    let Operation::Product {
-        width,
-        values,
-        accumulate,
-    } = problem.operation
-    else {
-        unreachable!("the caller has matched the operation")
-    };
     let factors = move |scalars: &[Scalar]| {
         let beta = if accumulate { scalars[1] } else { Scalar::ZERO };
         [scalars[0], beta].map(Scalar::to::<<T as Value>::Scalar>)
@@ -195,23 +186,13 @@ fn product<T: Value<Scalar: Element> + Element>(
             spmv.run_on_values(handle, alpha, values, x, beta, y)
         }));
     }
-    let layouts = [row_major([columns, width])?, row_major([rows, width])?];
+    let (from, to) = (row_major([columns, width])?, row_major([rows, width])?);
     let options = MatrixOptions::default().staging(!problem.aligned);
-    let mut spmm = SpMm::<T>::new(
-        handle,
-        &a,
-        layouts[0],
-        layouts[1],
-        variant.algorithm(),
-        options,
-    )?;
+    let mut spmm = SpMm::<T>::new(handle, &a, from, to, variant.algorithm(), options)?;
     Ok(Box::new(move |handle, mut memory, scalars| {
         let ((b, values, c), [alpha, beta]) = (operands(&mut memory)?, factors(scalars));
         let values = ones.as_ref().map_or(values, Buffer::view);
-        let (b, c) = (
-            Dense::reading(layouts[0], b)?,
-            Dense::writing(layouts[1], c)?,
-        );
+        let (b, c) = (Dense::reading(from, b)?, Dense::writing(to, c)?);
         spmm.run_on_values(handle, alpha, values, b, beta, c)
     }))
 }
@@ -223,10 +204,8 @@ fn sample<T: Value>(
     structure: &Structure,
 ) -> Result<Run> {
     let [rows, columns] = structure.shape();
-    let (left, right) = (
-        row_major([rows, depth])?,
-        row_major([columns, depth])?.transpose(),
-    );
+    let left = row_major([rows, depth])?;
+    let right = row_major([columns, depth])?.transpose();
     let options = MatrixOptions::default().staging(!problem.aligned);
     let mut sddmm = Sddmm::<T>::new(handle, left, right, &blank(handle, structure)?, options)?;
     Ok(Box::new(move |handle, mut memory, _| {
@@ -242,15 +221,12 @@ fn multiply<T: Value>(
     factors: [Structure; 2],
     product: &Structure,
 ) -> Result<Run> {
-    let (mut a, mut b) = (
-        blank::<T>(handle, &factors[0])?,
-        blank(handle, &factors[1])?,
-    );
+    let mut a = blank::<T>(handle, &factors[0])?;
+    let mut b = blank(handle, &factors[1])?;
     let (mut spgemm, mut c) = SpGemm::new(handle, &a, &b, SpGemmAlgorithm::Reuse)?;
     let columns = |of: &Structure| of.arrays::<i32>()?[1].to_vec(handle.stream());
     if c.structure().format() != Format::Csr || columns(c.structure())? != columns(product)? {
-        let text = "cuSPARSE leaves the rows of this product unsorted; use the generated route";
-        return Err(Error::Sparse(text.to_owned()));
+        bail!(Sparse: "cuSPARSE leaves the rows of this product unsorted; use the generated route");
     }
     Ok(Box::new(move |handle, mut memory, _| {
         let ((left, right, out), stream) = (operands(&mut memory)?, handle.stream());

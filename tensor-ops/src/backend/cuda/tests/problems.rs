@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, Node, Output, PerMode, Problem, Strided};
 use crate::{BinaryOp, DType, Precision, Reduction};
 
 /// A contraction of packed row-major tensors. The extents are those of `a`, `b`, and so on.
@@ -20,7 +20,7 @@ pub(super) fn packed(
             strides[mode] = stride;
             stride *= extents[mode] as isize;
         }
-        Operand {
+        Strided {
             dtype,
             strides,
             conjugate: false,
@@ -100,7 +100,7 @@ pub(super) fn random(
         } else {
             (dtype.size() as u32) << random.random_range(0..3)
         };
-        Operand {
+        Strided {
             dtype,
             strides,
             conjugate: input && dtype.is_complex() && random.random(),

@@ -5,17 +5,15 @@
 //! densely, and sums the entries of each row or column. Nothing ever spans both axes densely.
 
 use super::BETA;
-use super::steps::{Builder, Entries, Item, Values};
-use crate::ir::Buffer;
-use crate::ir::Coefficient;
-use crate::ir::Program;
-use crate::ir::pattern::Pattern;
+use super::steps::{Builder, Entries, Item};
+use crate::Result;
+use crate::base::filtered;
+use crate::ir::{Buffer, Coefficient, Pattern, Program};
 use crate::ops::contract::Signature;
 use crate::ops::contract::bind::Bound;
 use crate::ops::contract::einsum::Settings;
 use crate::ops::contract::term::Term;
-use crate::order::{Network, Path, find_sparse_path};
-use crate::{Error, Result};
+use crate::order::{Path, find_sparse_path};
 
 /// A factor of a later step.
 enum Factor {
@@ -28,9 +26,8 @@ enum Factor {
 type Kept<'a> = &'a dyn Fn(usize) -> bool;
 
 fn refuse<T>(reason: &str) -> Result<T> {
-    Err(Error::Sparse(format!(
-        "this einsum cannot be done sparsely: {reason}; use `to_dense` if a dense copy is intended"
-    )))
+    bail!(Sparse:
+        "this einsum cannot be done sparsely: {reason}; use `to_dense` if a dense copy is intended")
 }
 
 /// The steps, their order, and the pattern of the result if that is sparse.
@@ -53,47 +50,28 @@ pub(in crate::ops::contract) fn lower_sparse(
             Some(pattern) => Some(builder.entries(pattern, [labels[0], labels[1]])),
             None => None,
         };
-        let labels = sparse
-            .as_ref()
-            .map_or(labels.clone(), |own| vec![own.label]);
-        let term = Term::given(Buffer::Input(index), view, &labels, signature.dtype);
+        let entries = sparse.as_ref().map(|own| vec![own.label]);
+        let labels = entries.as_ref().unwrap_or(labels);
+        let term = Term::given(Buffer::Input(index), view, labels);
         given.push(Item { term, sparse });
     }
 
     let mut uses = vec![0; bound.extents.len()];
-    let varying = given
-        .iter()
-        .flat_map(Item::labels)
-        .chain(output.iter().copied());
-    varying.for_each(|label| uses[label] += 1);
+    for label in given.iter().flat_map(Item::labels).chain(output.clone()) {
+        uses[label] += 1;
+    }
     // Summing over a label along which nothing varies multiplies by its extent.
     let constant = (0..uses.len()).filter(|&label| uses[label] == 0);
     let factor = constant.map(|label| bound.extents[label] as f64).product();
-    let items = given
-        .into_iter()
-        .map(|item| builder.settle(item, &|label| uses[label] > 1))
-        .collect::<Result<Vec<_>>>()?;
+    let settle = |item| builder.settle(item, &|label| uses[label] > 1);
+    let items = given.into_iter().map(settle).collect::<Result<Vec<_>>>()?;
 
-    let network = Network {
-        inputs: items.iter().map(Item::labels).collect(),
-        output: output.clone(),
-        extents: bound.extents.clone(),
-    };
-    let entries = |item: &Item| {
-        Some((
-            item.sparse.as_ref()?.axes,
-            item.sparse.as_ref()?.pattern.len() as f64,
-        ))
-    };
-    let entries: Vec<_> = items.iter().map(entries).collect();
+    let network = bound.network(items.iter().map(Item::labels));
+    let entries = items.iter().map(|item| item.sparse.as_ref());
+    let entries = Vec::from_iter(entries.map(|own| Some((own?.axes, own?.pattern.len() as f64))));
     let path = find_sparse_path(&network, &entries, &settings.order, settings.objective)?;
 
-    let out = Term::given(
-        Buffer::Output(0),
-        &signature.output,
-        output,
-        signature.dtype,
-    );
+    let out = Term::given(Buffer::Output(0), &signature.output, output);
     let alpha = Coefficient::Parameter { index: 0, factor };
     let target = (&out, alpha, signature.scaling.accumulate.then_some(BETA));
     let summed_at = path.summing_steps(&network);
@@ -101,13 +79,10 @@ pub(in crate::ops::contract) fn lower_sparse(
     for (step, pair) in path.pairs.iter().enumerate() {
         let pair = pair.map(|index| factors[index].take().expect("a path uses each tensor once"));
         let kept = |label: usize| summed_at[label] > step;
+        let writes_output = step + 1 == path.pairs.len() && !signature.scaling.vanishes;
         let product = match builder.pair(pair)? {
-            [Factor::Ready(a), Factor::Ready(b)]
-                if a.sparse.is_none()
-                    && step + 1 == path.pairs.len()
-                    && !signature.scaling.vanishes =>
-            {
-                builder.dense(|dense| dense.contract(&a.term, &b.term, target));
+            [Factor::Ready(a), Factor::Ready(b)] if a.sparse.is_none() && writes_output => {
+                builder.dense.contract(&a.term, &b.term, target);
                 return Ok((builder.finish(), path, None));
             }
             pair => builder.multiply(pair, &kept)?,
@@ -140,12 +115,10 @@ impl Builder<'_> {
             pair.reverse();
         }
         let [first, second] = pair;
+        let fits =
+            |axes: [usize; 2], terms: &[(Term, usize)]| terms.iter().all(|t| axes.contains(&t.1));
         let second = match (axes(&first), second) {
-            (Some(axes), Factor::Deferred(terms))
-                if terms.iter().all(|(_, l)| axes.contains(l)) =>
-            {
-                Factor::Deferred(terms)
-            }
+            (Some(axes), Factor::Deferred(terms)) if fits(axes, &terms) => Factor::Deferred(terms),
             (_, second) => Factor::Ready(self.form(second)?),
         };
         Ok([Factor::Ready(self.form(first)?), second])
@@ -163,20 +136,15 @@ impl Builder<'_> {
         let a = self.form(first)?;
         let Some(own) = a.sparse.clone() else {
             let b = self.form(second)?.term;
-            let mut labels = [&a.term, &b].map(slow_to_fast);
-            labels
-                .iter_mut()
-                .for_each(|labels| labels.retain(|&label| kept(label)));
-            if let (&[i], &[j]) = (&labels[0][..], &labels[1][..])
+            let [mut labels, more] = [&a.term, &b].map(|term| filtered(term.slow_to_fast(), kept));
+            if let (&[i], &[j]) = (&labels[..], &more[..])
                 && i != j
             {
                 return Ok(Factor::Deferred([(a.term, i), (b, j)]));
             }
-            let [mut labels, more] = labels;
             labels.extend(more.into_iter().filter(|&label| !a.term.has(label)));
-            return Ok(Factor::Ready(Item::dense(
-                self.contract(&a.term, &b, &labels)?,
-            )));
+            let product = self.contract(&a.term, &b, &labels)?;
+            return Ok(Factor::Ready(Item::dense(product)));
         };
         let product = match second {
             Factor::Deferred(mut terms) => {
@@ -194,7 +162,7 @@ impl Builder<'_> {
 
     fn sparse_by_dense(&mut self, a: Item, own: Entries, b: &Term, kept: Kept<'_>) -> Result<Item> {
         let (shared, mut others): (Vec<_>, Vec<_>) =
-            (slow_to_fast(b).into_iter()).partition(|label| own.axes.contains(label));
+            (b.slow_to_fast().into_iter()).partition(|label| own.axes.contains(label));
         others.retain(|&label| kept(label) || a.term.has(label));
         if let [inner] = shared[..]
             && !kept(inner)
@@ -202,25 +170,18 @@ impl Builder<'_> {
         {
             let outer = own.axes[usize::from(own.axes[0] == inner)];
             let (values, own) = self.with_rows(a, outer)?;
-            let values = Values(&values, own.label);
+            let values = (&values, own.label);
             let product = self.product(&own.pattern, Some(values), b, &[inner], outer, &others);
             return product.map(Item::dense);
         }
         if shared.is_empty() {
             return self.on_entries(&a.term, b, own, kept);
         }
-        let axes = shared
-            .iter()
-            .map(|&label| usize::from(label == own.axes[1]));
+        let axes = shared.iter().map(|&l| usize::from(l == own.axes[1]));
         let (shape, mut places) = (own.pattern.shape(), own.pattern.places());
         let rows = axes.clone().map(|axis| shape[axis]).product();
-        let selection = Pattern::selection([own.pattern.len(), rows], |_| {
-            let place = places.next()?;
-            Some(
-                axes.clone()
-                    .fold(0, |row, axis| row * shape[axis] + place[axis]),
-            )
-        })?;
+        let row = |at: [usize; 2]| axes.clone().fold(0, |row, i| row * shape[i] + at[i]);
+        let selection = Pattern::selection([own.pattern.len(), rows], |_| places.next().map(row))?;
         drop(places);
         let moved = self.product(&selection, None, b, &shared, own.label, &others)?;
         self.on_entries(&a.term, &moved, own, kept)
@@ -259,8 +220,8 @@ impl Builder<'_> {
 
     /// Multiplies two terms that run over the same entries.
     fn on_entries(&mut self, a: &Term, b: &Term, own: Entries, kept: Kept<'_>) -> Result<Item> {
-        let mut labels = slow_to_fast(a);
-        labels.extend(slow_to_fast(b).into_iter().filter(|&label| !a.has(label)));
+        let mut labels = a.slow_to_fast();
+        labels.extend(filtered(b.slow_to_fast(), |label| !a.has(label)));
         labels.retain(|&label| label != own.label && kept(label));
         if !own.axes.iter().any(|&axis| kept(axis)) {
             return self.contract(a, b, &labels).map(Item::dense);
@@ -276,33 +237,26 @@ impl Builder<'_> {
         let Some(own @ Entries { axes, label, .. }) = &item.sparse else {
             return Ok(item);
         };
-        let (pattern, [rows, _]) = (&own.pattern, own.pattern.shape());
+        let (pattern, [rows, columns], len) =
+            (&own.pattern, own.pattern.shape(), own.pattern.len());
         let (lines, axis) = match axes.map(kept) {
-            _ if axes[0] == axes[1] => (pattern.values_at(rows, (0..).map(|at| [at; 2]))?, axes[0]),
+            _ if axes[0] == axes[1] => (pattern.values_at(rows, (0..).map(|at| [at; 2])), 0),
             [true, true] => return Ok(item),
-            [true, false] => {
-                let lines =
-                    Pattern::from_rows([rows, pattern.len()], pattern.len(), |r| pattern.row(r));
-                (lines?, axes[0])
-            }
+            [true, false] => (Pattern::from_rows([rows, len], len, |r| pattern.row(r)), 0),
             [false, true] => {
                 let transposed = pattern.transposed()?;
-                let (offsets, sources) =
-                    (transposed.pattern.offsets(), transposed.values.columns());
-                let shape = [pattern.shape()[1], pattern.len()];
-                (
-                    Pattern::new(shape, offsets.clone(), sources.clone())?,
-                    axes[1],
-                )
+                let offsets = transposed.pattern.offsets().clone();
+                let sources = transposed.values.columns().clone();
+                (Pattern::new([columns, len], offsets, sources), 1)
             }
             [false, false] => {
                 let total = self.temporary(&[])?;
-                self.dense(|dense| dense.reduce(&item.term, &total, None, None));
+                self.dense.reduce(&item.term, &total, None, None);
                 return Ok(Item::dense(total));
             }
         };
-        self.rearrange(&lines, &item.term, *label, axis)
-            .map(Item::dense)
+        let sums = self.rearrange(&lines?, &item.term, *label, axes[axis])?;
+        Ok(Item::dense(sums))
     }
 
     /// The values and entries of a sparse item, transposed unless `rows` is the label of its rows.
@@ -319,14 +273,9 @@ impl Builder<'_> {
 
     /// Multiplies the label `from` of a term by a matrix of ones, whose rows have the label `to`.
     fn rearrange(&mut self, ones: &Pattern, term: &Term, from: usize, to: usize) -> Result<Term> {
-        let mut others = slow_to_fast(term);
-        others.retain(|&label| label != from);
+        let others = filtered(term.slow_to_fast(), |label| label != from);
         self.product(ones, None, term, &[from], to, &others)
     }
-}
-
-pub(super) fn slow_to_fast(term: &Term) -> Vec<usize> {
-    term.labels().into_iter().rev().collect()
 }
 
 fn relabel(mut term: Term, from: usize, to: usize) -> Term {

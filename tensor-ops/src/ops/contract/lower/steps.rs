@@ -1,23 +1,16 @@
 //! Adds the steps of a sparse einsum to its program, with the copies that sparse kernels need.
 
-use std::mem;
-
-use super::sparse::slow_to_fast;
 use super::{Lowering, ONE, Target};
-use crate::ir::Buffer;
-use crate::ir::Coefficient;
-use crate::ir::Phase;
-use crate::ir::Program;
-use crate::ir::Step;
-use crate::ir::Workload;
-use crate::ir::pattern::Pattern;
-use crate::ir::sparse::{self, Operation, Sparse};
+use crate::base::{Scalar, filtered};
+use crate::ir::{
+    Buffer, Coefficient, Pattern, Phase, Program, Sparse, SparseOp, Step, Values, Workload,
+};
 use crate::ops::View;
 use crate::ops::contract::Signature;
 use crate::ops::contract::bind::Bound;
 use crate::ops::contract::einsum::Settings;
 use crate::ops::contract::term::Term;
-use crate::{Error, Label, Result};
+use crate::{Label, Result};
 
 /// Where the values of a sparse item lie.
 #[derive(Clone)]
@@ -57,137 +50,112 @@ impl Item {
     }
 }
 
-/// A term, and the label that counts its entries.
-pub(super) struct Values<'a>(pub(super) &'a Term, pub(super) usize);
-
 pub(super) struct Builder<'a> {
-    /// The einsum's labels, and then those of entries. An extent of 0 is taken as 1.
-    bound: Bound,
-    signature: &'a Signature,
+    /// It has the einsum's labels, and then those of entries. An extent of 0 is taken as 1.
+    pub(super) dense: Lowering<'a>,
     settings: &'a Settings,
-    program: Program,
     /// Whether something is empty. The result is then zero, and the steps only find its pattern.
     empty: bool,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(bound: &Bound, signature: &'a Signature, settings: &'a Settings) -> Self {
+    pub(super) fn new(bound: &'a Bound, signature: &'a Signature, settings: &'a Settings) -> Self {
+        let mut dense = Lowering::new(bound, signature, settings.precision);
+        dense.bound.to_mut().extents = bound.extents.iter().map(|&n| n.max(1)).collect();
         Self {
-            bound: Bound {
-                inputs: Vec::new(),
-                output: bound.output.clone(),
-                extents: bound.extents.iter().map(|&extent| extent.max(1)).collect(),
-                names: bound.names.clone(),
-            },
-            signature,
+            dense,
             settings,
-            program: Program::default(),
             empty: bound.extents.contains(&0),
         }
     }
 
     /// Gives the entries of a pattern a new label.
     pub(super) fn entries(&mut self, pattern: &Pattern, axes: [usize; 2]) -> Entries {
+        let bound = self.dense.bound.to_mut();
         self.empty |= pattern.len() == 0;
-        self.bound.extents.push(pattern.len().max(1));
-        self.bound.names.push(Label::from('#'));
+        bound.extents.push(pattern.len().max(1));
+        bound.names.push(Label::from('#'));
         Entries {
             pattern: pattern.clone(),
             axes,
-            label: self.bound.extents.len() - 1,
+            label: bound.extents.len() - 1,
         }
-    }
-
-    /// Adds dense steps.
-    pub(super) fn dense<R>(&mut self, add: impl FnOnce(&mut Lowering<'_>) -> R) -> R {
-        let mut lowering = Lowering::new(&self.bound, self.signature, self.settings.precision);
-        lowering.program = mem::take(&mut self.program);
-        let result = add(&mut lowering);
-        self.program = lowering.program;
-        result
     }
 
     /// The labels that have more than one index, from the fastest to the slowest.
     fn moving(&self, labels: &[usize]) -> Vec<usize> {
-        let moves = |label: &usize| self.bound.extents[*label] > 1;
-        labels.iter().rev().copied().filter(moves).collect()
+        let extents = &self.dense.bound.extents;
+        filtered(labels.iter().rev().copied(), |label| extents[label] > 1)
     }
 
     fn size(&self, labels: &[usize]) -> usize {
-        labels
-            .iter()
-            .map(|&label| self.bound.extents[label])
-            .product()
+        let extents = &self.dense.bound.extents;
+        labels.iter().map(|&label| extents[label]).product()
     }
 
     /// A row-major temporary.
     pub(super) fn temporary(&mut self, labels: &[usize]) -> Result<Term> {
-        let labels = self.moving(labels);
-        self.dense(|dense| dense.temporary(&labels, None))
+        self.dense.temporary(&self.moving(labels), None)
+    }
+
+    /// A row-major array that fills `buffer`.
+    fn row_major(&self, buffer: Buffer, labels: &[usize]) -> Result<Term> {
+        let (extents, dtype) = (&self.dense.bound.extents, self.dense.signature.dtype);
+        Term::packed(buffer, &self.moving(labels), None, extents, dtype)
     }
 
     /// `term` as a row-major array with these labels, summed over any others.
     fn packed(&mut self, term: &Term, labels: &[usize]) -> Result<Term> {
-        let (moving, dtype) = (self.moving(labels), self.signature.dtype);
-        let wanted = Term::packed(
-            term.access.buffer,
-            &moving,
-            None,
-            &self.bound.extents,
-            dtype,
-        )?;
-        if term.strides == wanted.strides && !term.operand(&[]).conjugate {
+        if term.strides == self.row_major(term.access.buffer, labels)?.strides && !term.conjugate {
             return Ok(term.clone());
         }
         let copy = self.temporary(labels)?;
-        self.dense(|dense| dense.reduce(term, &copy, None, None));
+        self.dense.reduce(term, &copy, None, None);
         Ok(copy)
     }
 
     /// A dense product, as a row-major array with these labels.
     pub(super) fn contract(&mut self, a: &Term, b: &Term, labels: &[usize]) -> Result<Term> {
         let out = self.temporary(labels)?;
-        self.dense(|dense| dense.contract(a, b, (&out, ONE, None)));
+        self.dense.contract(a, b, (&out, ONE, None));
         Ok(out)
     }
 
     fn push(
         &mut self,
-        operation: Operation,
+        operation: SparseOp,
         pattern: &Pattern,
         inputs: &[Term],
         labels: &[usize],
-        verb: &str,
     ) -> Result<Term> {
-        let out = self.temporary(labels)?;
-        let problem = Sparse {
+        let (out, inputs) = (self.temporary(labels)?, Vec::from_iter(inputs));
+        let verb = match operation {
+            SparseOp::Product { .. } if inputs.len() == 1 => "picking",
+            SparseOp::Product { .. } => "times",
+            SparseOp::Sample { .. } => "sampled at",
+            SparseOp::Multiply { .. } => "giving",
+        };
+        let text = format!("{}, {verb} {pattern:?}", self.dense.describe(&inputs, &out));
+        let work = Workload::Sparse(Sparse {
             operation,
             pattern: pattern.clone(),
-            dtype: self.signature.dtype,
-            aligned: inputs.iter().all(is_aligned),
+            dtype: self.dense.signature.dtype,
+            aligned: inputs.iter().all(|term| term.alignment >= 16),
             deterministic: self.settings.deterministic,
-        };
-        let spelled = self.dense(|dense| {
-            let inputs: Vec<String> = inputs.iter().map(|term| dense.spell(term)).collect();
-            format!("{}->{}", inputs.join(","), dense.spell(&out))
         });
-        self.program.steps.push(Step::new(
-            Workload::Sparse(problem),
-            inputs.iter().map(|term| term.access.clone()),
-            [out.access.clone()],
-            [ONE, Coefficient::ZERO],
-            format!("{spelled}, {verb} {pattern:?}"),
-        ));
+        let plain = [ONE, Coefficient::ZERO];
+        self.dense.push(work, &inputs, &out, plain, text);
         Ok(out)
     }
 
-    /// A sparse matrix, of ones unless it has `values`, times a dense term.
+    /// A sparse matrix times a dense term. The matrix holds ones, unless it has `values` with the label
+    /// that counts them.
     ///
     /// Its columns are the labels `inner` of the term. The result has `outer` and then `others`.
     pub(super) fn product(
         &mut self,
         pattern: &Pattern,
-        values: Option<Values<'_>>,
+        values: Option<(&Term, usize)>,
         dense: &Term,
         inner: &[usize],
         outer: usize,
@@ -196,122 +164,84 @@ impl<'a> Builder<'a> {
         // A diagonal may have no entries even though its matrix has some.
         self.empty |= pattern.len() == 0;
         let mut inputs = vec![self.packed(dense, &[inner, others].concat())?];
-        if let Some(Values(term, label)) = values {
+        if let Some((term, label)) = values {
             inputs.push(self.packed(term, &[label])?);
         }
         let values = match inputs.get(1).map(|values| values.access.buffer) {
-            None => sparse::Values::Ones,
-            Some(Buffer::Input(_)) => sparse::Values::Stored,
-            Some(_) => sparse::Values::Computed,
+            None => Values::Ones,
+            Some(Buffer::Input(_)) => Values::Stored,
+            Some(_) => Values::Computed,
         };
-        let operation = Operation::Product {
-            width: self.size(others),
-            values,
-            accumulate: false,
-        };
-        let verb = if inputs.len() == 1 {
-            "picking"
-        } else {
-            "times"
-        };
-        self.push(
-            operation,
-            pattern,
-            &inputs,
-            &[&[outer], others].concat(),
-            verb,
-        )
+        let operation = SparseOp::product(self.size(others), values, false);
+        self.push(operation, pattern, &inputs, &[&[outer], others].concat())
     }
 
     /// The product of two dense terms at the entries. The first has their rows, and the second their columns.
     pub(super) fn sample(&mut self, entries: &Entries, [x, y]: [&Term; 2]) -> Result<Term> {
-        let mut inner = slow_to_fast(x);
-        inner.retain(|&label| y.has(label));
-        let inputs = [
-            self.packed(x, &[&entries.axes[..1], &inner].concat())?,
-            self.packed(y, &[&entries.axes[1..], &inner].concat())?,
-        ];
+        let inner = filtered(x.slow_to_fast(), |label| y.has(label));
+        let x = self.packed(x, &[&entries.axes[..1], &inner].concat())?;
+        let y = self.packed(y, &[&entries.axes[1..], &inner].concat())?;
         let depth = self.size(&inner);
-        let operation = Operation::Sample { depth };
-        self.push(
-            operation,
-            &entries.pattern,
-            &inputs,
-            &[entries.label],
-            "sampled at",
-        )
+        let operation = SparseOp::Sample { depth };
+        self.push(operation, &entries.pattern, &[x, y], &[entries.label])
     }
 
     /// The product of two sparse matrices. The columns of the first are the rows of the second.
-    pub(super) fn sparse_product(&mut self, [a, b]: [(Term, Entries); 2]) -> Result<Item> {
-        let dtype = self.signature.dtype;
+    pub(super) fn sparse_product(
+        &mut self,
+        [(x, a), (y, b)]: [(Term, Entries); 2],
+    ) -> Result<Item> {
+        let dtype = self.dense.signature.dtype;
         if dtype.size() == 2 {
-            let text = format!("a product of two sparse matrices in {dtype} is not supported");
-            return Err(Error::Sparse(text));
+            bail!(Sparse: "a product of two sparse matrices in {dtype} is not supported");
         }
         let room = self.settings.memory_limit.map(|bytes| bytes / dtype.size());
-        let pattern = a.1.pattern.product(&b.1.pattern, room)?;
-        let entries = self.entries(&pattern, [a.1.axes[0], b.1.axes[1]]);
-        let inputs = [
-            self.packed(&a.0, &[a.1.label])?,
-            self.packed(&b.0, &[b.1.label])?,
-        ];
-        let factors = [a.1.pattern, b.1.pattern];
-        let operation = Operation::Multiply { factors };
+        let pattern = a.pattern.product(&b.pattern, room)?;
+        let entries = self.entries(&pattern, [a.axes[0], b.axes[1]]);
+        let inputs = [self.packed(&x, &[a.label])?, self.packed(&y, &[b.label])?];
+        let factors = [a.pattern, b.pattern];
+        let operation = SparseOp::Multiply { factors };
         Ok(Item {
-            term: self.push(operation, &pattern, &inputs, &[entries.label], "giving")?,
+            term: self.push(operation, &pattern, &inputs, &[entries.label])?,
             sparse: Some(entries),
         })
     }
 
     /// The last step, made to write `out` instead, if it writes `result` and the two lie alike.
-    fn redirect(
-        &mut self,
-        result: &Term,
-        out: &Term,
-        suits: fn(&Step) -> bool,
-    ) -> Option<&mut Step> {
-        let step = self.program.steps.last_mut().filter(|step| suits(step))?;
+    fn redirect(&mut self, result: &Term, out: &Term) -> Option<&mut Step> {
+        let step = self.dense.program.steps.last_mut()?;
         if step.outputs[0].buffer != result.access.buffer || result.strides != out.strides {
             return None;
         }
         // It is the newest temporary, and no other step has used it.
-        self.program.temporaries.pop();
+        self.dense.program.temporaries.pop();
         (step.outputs[0], step.phase) = (out.access.clone(), Phase::Direct);
         Some(step)
     }
 
     pub(super) fn write_dense(&mut self, result: &Term, (out, alpha, beta): Target<'_>) {
-        let is_product = |step: &Step| matches!(&step.problem, Workload::Sparse(own) if matches!(own.operation, Operation::Product { .. }));
-        let direct = !self.signature.scaling.vanishes;
-        let Some(step) = direct
-            .then(|| self.redirect(result, out, is_product))
-            .flatten()
-        else {
-            return self.dense(|dense| dense.reduce(result, out, Some(alpha), beta));
-        };
-        step.scalars = [alpha, beta.unwrap_or(Coefficient::ZERO)].into();
-        if let Workload::Sparse(problem) = &mut step.problem
-            && let Operation::Product { accumulate, .. } = &mut problem.operation
+        let last = self.dense.program.steps.last().map(|step| &step.problem);
+        if matches!(last, Some(Workload::Sparse(own)) if matches!(own.operation, SparseOp::Product { .. }))
+            && !self.dense.signature.scaling.vanishes
+            && let Some(step) = self.redirect(result, out)
+            && let Workload::Sparse(problem) = &mut step.problem
+            && let SparseOp::Product { accumulate, .. } = &mut problem.operation
         {
+            step.scalars = [alpha, beta.unwrap_or(Coefficient::ZERO)].into();
             *accumulate = beta.is_some();
-            problem.aligned &= is_aligned(out);
+            problem.aligned &= out.alignment >= 16;
+        } else {
+            self.dense.reduce(result, out, Some(alpha), beta);
         }
     }
 
     /// The program of a dense result, whose steps have all been added.
     pub(super) fn finish(mut self) -> Program {
         if self.empty {
-            self.program = Program::default();
-            let Signature {
-                output,
-                dtype,
-                scaling,
-                ..
-            } = self.signature;
-            self.dense(|dense| dense.scale(output, *dtype, scaling.accumulate));
+            self.dense.program = Program::default();
+            self.dense.scale_output();
         }
-        self.program
+        self.dense.program
     }
 
     /// The program whose output is `factor` times the values of a sparse result.
@@ -321,21 +251,16 @@ impl<'a> Builder<'a> {
         entries: &Entries,
         factor: f64,
     ) -> Result<Program> {
-        let (labels, dtype) = (self.moving(&[entries.label]), self.signature.dtype);
-        let out = Term::packed(Buffer::Output(0), &labels, None, &self.bound.extents, dtype)?;
+        let (buffer, dtype) = (Buffer::Output(0), self.dense.signature.dtype);
+        let out = self.row_major(buffer, &[entries.label])?;
         if self.empty {
-            self.program = Program::default();
-            let all = View::packed(Buffer::Output(0), &[entries.pattern.len()], dtype)?;
-            self.dense(|dense| dense.scale(&all, dtype, false));
-        } else if factor != 1.0 || self.redirect(values, &out, |_| true).is_none() {
-            let alpha =
-                (factor != 1.0).then_some(Coefficient::Constant(crate::base::Scalar::F64(factor)));
-            self.dense(|dense| dense.reduce(values, &out, alpha, None));
+            self.dense.program = Program::default();
+            let all = View::packed(buffer, &[entries.pattern.len()], dtype)?;
+            self.dense.scale(buffer, &all, false);
+        } else if factor != 1.0 || self.redirect(values, &out).is_none() {
+            let alpha = (factor != 1.0).then_some(Coefficient::Constant(Scalar::F64(factor)));
+            self.dense.reduce(values, &out, alpha, None);
         }
-        Ok(self.program)
+        Ok(self.dense.program)
     }
-}
-
-fn is_aligned(term: &Term) -> bool {
-    term.operand(&[]).alignment >= 16
 }

@@ -82,13 +82,9 @@ impl PathInfo {
                 false => labels[result].len(),
             };
             // A step is repeated for each range of a sliced label that it lacks.
-            let others = slicing
-                .cuts
-                .iter()
-                .filter(|cut| !involved.contains(&cut.label));
-            let repeats: f64 = others
-                .map(|cut| (cut.count(&bound.extents) as f64).log2())
-                .sum();
+            let others = (slicing.cuts.iter()).filter(|cut| !involved.contains(&cut.label));
+            let counts = others.map(|cut| cut.count(&bound.extents) as f64);
+            let repeats: f64 = counts.map(f64::log2).sum();
             let flops = size(&involved, &whole) + f64::from(involved.len() > kept) + repeats;
             PathStep {
                 positions,
@@ -101,9 +97,8 @@ impl PathInfo {
                 log2_size: size(&labels[result], &sliced),
             }
         });
-        Ok(Self {
-            steps: steps.collect(),
-        })
+        let steps = steps.collect();
+        Ok(Self { steps })
     }
 
     /// The steps, of which there is at least one.

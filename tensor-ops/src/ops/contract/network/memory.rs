@@ -4,12 +4,10 @@ use super::{PathInfo, TensorNetwork};
 use crate::backend::Effort;
 use crate::ir::Buffer;
 use crate::ops::View;
-use crate::ops::contract::PLAIN;
-use crate::ops::contract::Scaling;
-use crate::ops::contract::einsum::Settings;
 use crate::ops::contract::job::Job;
-use crate::order::{Slicing, find_path};
-use crate::{DType, Device, Einsum, Error, Result};
+use crate::ops::contract::{PLAIN, Scaling};
+use crate::order::find_path;
+use crate::{DType, Device, Error, Result};
 
 /// A path for a [`TensorNetwork`], with the memory that it takes on a device.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,46 +43,30 @@ impl TensorNetwork {
     pub fn plan_memory(&self, device: &Device, dtype: DType) -> Result<MemoryPlan> {
         let bound = self.bind()?;
         let network = self.network(&bound, |extent| extent != 1);
-        let settings = Settings {
-            // Tuning would allocate operands.
-            tuning: None,
-            ..self.einsum.settings.clone()
-        };
+        let mut quiet = self.einsum.clone();
+        // Tuning would allocate operands.
+        (quiet.progress, quiet.settings.tuning) = (None, None);
+        let (settings, scaling) = (&quiet.settings, Scaling::new(self.shapes.len(), PLAIN));
         let packed = |shape: &Vec<usize>| View::packed(Buffer::Input(0), shape, dtype);
         let inputs = self.shapes.iter().map(packed).collect::<Result<Vec<_>>>();
-        let scaling = Scaling::new(self.shapes.len(), PLAIN);
-        let quiet = Einsum {
-            progress: None,
-            ..self.einsum.clone()
-        };
         let job =
-            inputs.and_then(|inputs| Job::new(&quiet, settings.clone(), &inputs, None, scaling));
+            inputs.and_then(|views| Job::new(&quiet, settings.clone(), &views, None, scaling));
         let mut path = match &job {
             Ok(job) => job.order()?,
             Err(_) => find_path(&network, &settings.order, settings.objective, None)?,
         };
-        let job = job.map_err(|_| Error::TooLarge("an operand or the result".to_owned()));
+        let job = job.map_err(|_| err!(TooLarge: "an operand or the result"));
         let planned = job.and_then(|job| {
-            let (work, slicing) =
-                job.plan_along(device.backend(), &mut path, None, Effort::Reused)?;
-            Ok((
-                job.signature
-                    .given_bytes()
-                    .checked_add(work.scratch_bytes()),
-                slicing,
-            ))
+            let (backend, given) = (device.backend(), job.signature.given_bytes());
+            let (work, slicing) = job.plan_along(backend, &mut path, None, Effort::Reused)?;
+            Ok((given.checked_add(work.scratch_bytes()), slicing))
         });
         let (peak_bytes, slicing) = match planned {
-            Err(Error::TooLarge(_)) if settings.memory_limit.is_none() => {
-                (None, Slicing::default())
-            }
+            Err(Error::TooLarge(_)) if settings.memory_limit.is_none() => Default::default(),
             planned => planned?,
         };
         let names = self.label_names(&bound);
-        let sliced = slicing
-            .cuts
-            .iter()
-            .map(|cut| (names[cut.label].clone(), cut.length));
+        let sliced = (slicing.cuts.iter()).map(|cut| (names[cut.label].clone(), cut.length));
         Ok(MemoryPlan {
             info: PathInfo::new(self, &bound, &path, &slicing)?,
             peak_bytes,

@@ -7,6 +7,7 @@ pub use info::{PathInfo, PathStep};
 pub use memory::MemoryPlan;
 
 use super::bind::Bound;
+use crate::base::distinct;
 use crate::order::{Network, Slicing, find_path};
 use crate::{Einsum, Label, Result};
 
@@ -79,22 +80,16 @@ impl TensorNetwork {
 
     /// The labels of the axes whose extents pass `include`.
     fn network(&self, bound: &Bound, include: impl Fn(usize) -> bool) -> Network {
-        let inputs = bound
-            .inputs
-            .iter()
-            .zip(&self.shapes)
-            .map(|(labels, shape)| {
-                let axes = labels.iter().zip(shape).filter(|&(_, &e)| include(e));
-                let mut labels: Vec<usize> = axes.map(|(&label, _)| label).collect();
-                labels.sort_unstable();
-                labels.dedup();
-                labels
-            });
-        Network {
-            inputs: inputs.collect(),
-            output: bound.output.clone(),
-            extents: bound.extents.clone(),
-        }
+        bound.network(
+            bound
+                .inputs
+                .iter()
+                .zip(&self.shapes)
+                .map(|(labels, shape)| {
+                    let axes = labels.iter().zip(shape).filter(|&(_, &e)| include(e));
+                    distinct(axes.map(|(&label, _)| label))
+                }),
+        )
     }
 
     fn label_names(&self, bound: &Bound) -> Vec<String> {
@@ -104,10 +99,8 @@ impl TensorNetwork {
             Label::Integer(n) => self.names.get(n).cloned().unwrap_or_else(|| n.to_string()),
             Label::Negative(n) => format!("-{n}"),
         };
-        let names = bound.names.iter().enumerate().map(name);
         // A control character would garble a table.
-        names
-            .map(|name| name.replace(char::is_control, "\u{fffd}"))
-            .collect()
+        let printable = |name: String| name.replace(char::is_control, "\u{fffd}");
+        Vec::from_iter(bound.names.iter().enumerate().map(name).map(printable))
     }
 }

@@ -5,7 +5,7 @@ use super::{Ordered, Tiling};
 use crate::backend::cuda::generate::Card;
 use crate::backend::cuda::generate::boxes::{self, Runs};
 use crate::backend::cuda::generate::card::blend;
-use crate::ir::problem::{MapReduce, Operand};
+use crate::ir::problem::{MapReduce, Strided};
 
 /// `doubt` scales the time of a problem that is large enough to stream.
 pub(super) fn seconds(
@@ -42,7 +42,7 @@ fn streaming_seconds(ordered: &Ordered<'_>, tiling: &Tiling, card: &Card) -> f64
         compute,
         ..
     } = ordered.problem;
-    let traffic = |operand: &&Operand| {
+    let traffic = |operand: &&Strided| {
         let runs = Runs::of(
             operand,
             extents,

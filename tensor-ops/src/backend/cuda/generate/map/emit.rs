@@ -7,10 +7,10 @@ use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Boxes, Runs, Walk};
 use crate::backend::cuda::generate::header::{Header, type_name};
 use crate::backend::cuda::generate::{Card, SCALARS, Source};
-use crate::ir::problem::{MapReduce, Node, Operand, Output, PerMode};
+use crate::ir::problem::{MapReduce, Node, Output, PerMode, Strided};
 
 /// Whether the leading order would read an input in scraps, where its own order would not.
-pub(super) fn is_staged(input: &Operand, boxes: &Boxes, lead: &Walk) -> bool {
+pub(super) fn is_staged(input: &Strided, boxes: &Boxes, lead: &Walk) -> bool {
     let (lengths, order) = (&boxes.lengths, boxes::own_order(input));
     let [led, own] =
         [&lead.modes, &order].map(|order| Runs::of(input, &boxes.extents, lengths, order).bytes);
@@ -65,7 +65,7 @@ impl Finish {
 }
 
 /// The walk and shared layout of an input that [is staged](is_staged).
-fn staging(input: &Operand, boxes: &Boxes, lead: &Walk, threads: usize) -> Option<(Walk, Padded)> {
+fn staging(input: &Strided, boxes: &Boxes, lead: &Walk, threads: usize) -> Option<(Walk, Padded)> {
     if !is_staged(input, boxes, lead) {
         return None;
     }
@@ -148,7 +148,7 @@ pub(super) fn kernel(
     ) = (ordered.problem, tiling);
     let (extents, boxes) = (&problem.extents, ordered.boxes(lengths)?);
     let lead = ordered.lead(tiling)?;
-    let packed = |operand: &Operand| {
+    let packed = |operand: &Strided| {
         lead.modes.first().is_some_and(|&first| {
             boxes::widest_vector(operand, extents, lengths, first) >= lead.vector
         })
@@ -224,7 +224,7 @@ pub(super) fn kernel(
                 .optional("BETA", *beta);
             if output.reduces() {
                 let (join, identity) = (
-                    output.reduction.join(),
+                    output.reduction.operator(),
                     output.reduction.identity().to_bits(),
                 );
                 header.line(&format!("REDUCTION({join}, {identity:#x}ull)"));

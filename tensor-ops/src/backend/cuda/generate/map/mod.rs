@@ -11,7 +11,7 @@ use self::emit::kernel;
 use super::boxes::{self, Boxes, Runs, Walk};
 use super::{Argument, Candidate, Card, Launch, Recipe};
 use crate::DType;
-use crate::ir::problem::{MapReduce, Node, Operand, Output, PerMode, Problem};
+use crate::ir::problem::{MapReduce, Node, Output, PerMode, Problem, Strided};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct Tiling {
@@ -41,7 +41,7 @@ pub(in crate::backend::cuda) fn as_map_reduce(problem: &Problem) -> Cow<'_, MapR
 struct Ordered<'a> {
     problem: &'a MapReduce,
     /// Outputs, then inputs.
-    operands: Vec<&'a Operand>,
+    operands: Vec<&'a Strided>,
     summed: PerMode<bool>,
     order: PerMode<usize>,
 }
@@ -65,7 +65,7 @@ impl<'a> Ordered<'a> {
                     .any(|output| output.operand.strides[mode] == 0)
             })
             .collect();
-        let elements = |operand: &Operand| {
+        let elements = |operand: &Strided| {
             boxes::bytes(operand, &problem.extents) / operand.dtype.size() as f64
         };
         let mut by_size = operands.clone();
@@ -273,7 +273,7 @@ pub(super) fn candidates(problem: &MapReduce, card: &Card) -> Vec<Candidate> {
 }
 
 /// Packed memory for the partial sums of `output`: `splits` copies of its kept modes.
-pub(super) fn partials_like(output: &Operand, extents: &[usize], dtype: DType) -> (Operand, usize) {
+pub(super) fn partials_like(output: &Strided, extents: &[usize], dtype: DType) -> (Strided, usize) {
     let (mut strides, mut elements) = (PerMode::from_elem(0, extents.len()), 1);
     for mode in boxes::own_order(output) {
         strides[mode] = elements as isize;
@@ -281,7 +281,7 @@ pub(super) fn partials_like(output: &Operand, extents: &[usize], dtype: DType) -
     }
     let elements = elements.next_multiple_of(16 / dtype.size());
     (
-        Operand {
+        Strided {
             dtype,
             strides,
             conjugate: false,
@@ -301,7 +301,7 @@ pub(super) fn sum_partials(
     card: &Card,
 ) -> Option<Launch> {
     let kept = boxes::own_order(&outputs.first()?.1.operand);
-    let over = |operand: &Operand, last: usize| Operand {
+    let over = |operand: &Strided, last: usize| Strided {
         strides: kept
             .iter()
             .map(|&mode| operand.strides[mode])

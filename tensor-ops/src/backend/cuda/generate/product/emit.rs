@@ -12,13 +12,13 @@ use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::header::Header;
 use crate::backend::cuda::generate::{Argument, Launch, Recipe, Source, map};
-use crate::ir::problem::{Contraction, Operand, Output, PerMode};
+use crate::ir::problem::{Contraction, Output, PerMode, Strided};
 
 /// A tiling worked out in full.
 pub(super) struct Design {
     engine: Engine,
     /// What the kernel writes: the output, or one split's partial sums.
-    out: Operand,
+    out: Strided,
     /// Elements from one split's partial sums to the next.
     split_stride: usize,
     layout: Layout,

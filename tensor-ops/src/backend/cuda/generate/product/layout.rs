@@ -7,7 +7,7 @@ use super::{Blocks, Schedule};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};
-use crate::ir::problem::{Operand, PerMode};
+use crate::ir::problem::{PerMode, Strided};
 
 /// One input's box: a batch of matrices.
 pub(super) struct Input {
@@ -76,7 +76,7 @@ impl Layout {
         shape: &Shape<'_>,
         engine: &Engine,
         schedule: Schedule,
-        out: &Operand,
+        out: &Strided,
     ) -> Self {
         let groups = [ROWS, COLUMNS, BATCH, DEPTH]
             .map(|group| shape.group_order(group, schedule.output_first));
@@ -214,7 +214,7 @@ impl Planner<'_> {
         })
     }
 
-    fn direct_output(&self, out: &Operand, friction: &mut Friction) -> [usize; 2] {
+    fn direct_output(&self, out: &Strided, friction: &mut Friction) -> [usize; 2] {
         let (shape, size) = (self.shape, out.dtype.size());
         let fastest = shape.product.fastest(OUT);
         let packs = self.packs(
@@ -240,7 +240,7 @@ impl Planner<'_> {
     }
 
     /// Tries the layouts that suit the writers and the readers, and keeps the cheapest.
-    fn staged_output(&self, out: &Operand, friction: &mut Friction) -> (Staging, [usize; 2]) {
+    fn staged_output(&self, out: &Strided, friction: &mut Friction) -> (Staging, [usize; 2]) {
         let (shape, lengths) = (self.shape, self.shape.lengths);
         let (order, size) = (
             &shape.product.orders[OUT],

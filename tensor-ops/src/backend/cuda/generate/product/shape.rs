@@ -2,7 +2,7 @@
 
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Runs};
-use crate::ir::problem::{Contraction, Operand, PerMode};
+use crate::ir::problem::{Contraction, PerMode, Strided};
 
 /// Groups of modes. The first two are also the sides.
 pub(super) const ROWS: usize = 0;
@@ -16,7 +16,7 @@ pub(super) struct Product<'a> {
     pub(super) problem: &'a Contraction,
     pub(super) swapped: bool,
     /// The rows' input, the columns' input, and the output.
-    pub(super) tensors: [&'a Operand; 3],
+    pub(super) tensors: [&'a Strided; 3],
     /// The group of each mode.
     pub(super) groups: PerMode<usize>,
     /// Each tensor's modes, fastest first: those of its groups, whether it moves along them or not.
