@@ -51,19 +51,16 @@ impl Hasher for CacheKey {
 
 /// Evicts the entries used longest ago, but never the latest. An entry in use survives its eviction.
 pub(crate) struct Cache<K, V> {
-    state: Mutex<CacheState<K, V>>,
+    state: Mutex<(Weighed<K, V>, CacheStatistics)>,
     most_bytes: usize,
 }
 
-struct CacheState<K, V> {
-    entries: LruCache<K, (Arc<V>, usize)>,
-    counts: CacheStatistics,
-}
+/// Entries with their bytes.
+type Weighed<K, V> = LruCache<K, (Arc<V>, usize)>;
 
 impl<K: Hash + Eq, V> Cache<K, V> {
     pub(crate) fn new(most_bytes: usize) -> Self {
-        let (entries, counts) = (LruCache::unbounded(), CacheStatistics::default());
-        let state = Mutex::new(CacheState { entries, counts });
+        let state = Mutex::new((LruCache::unbounded(), CacheStatistics::default()));
         Self { state, most_bytes }
     }
 
@@ -79,7 +76,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         K: Borrow<Q>,
     {
         {
-            let CacheState { entries, counts } = &mut *self.state.lock();
+            let (entries, counts) = &mut *self.state.lock();
             if let Some((found, _)) = entries.get(key) {
                 counts.hits += 1;
                 return Ok(Arc::clone(found));
@@ -88,7 +85,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         }
         // A plan's destructor may wait for the device, so these are dropped after the lock is.
         let (made, mut evicted) = (make().map(|(made, bytes)| (Arc::new(made), bytes))?, vec![]);
-        let CacheState { entries, counts } = &mut *self.state.lock();
+        let (entries, counts) = &mut *self.state.lock();
         let (kept, _) = entries.get_or_insert_ref(key, || {
             counts.bytes += made.1;
             made.clone()
@@ -104,6 +101,6 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 
     pub(crate) fn statistics(&self) -> CacheStatistics {
-        self.state.lock().counts
+        self.state.lock().1
     }
 }

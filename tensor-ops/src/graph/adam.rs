@@ -103,14 +103,13 @@ impl Graph {
         ];
         let mut inputs = self.views(&[gradient])?;
         inputs.extend(self.views(adam.schedule.as_slice())?);
-        let [first, second] = adam.betas;
+        let [beta1, beta2] = adam.betas;
         if !adam.betas.iter().all(|beta| (0.0..1.0).contains(beta)) {
             return Err(self.refuse(name, &inputs, "each beta must be at least 0 and below 1"));
         }
-        let mut scalars = vec![adam.learning_rate, adam.weight_decay, adam.epsilon];
-        scalars.extend([first, second, 1.0 - first, 1.0 - second]);
-        let scalars: Vec<Scalar> = scalars.into_iter().map(Scalar::F64).collect();
+        let (rate, decay, epsilon) = (adam.learning_rate, adam.weight_decay, adam.epsilon);
+        let scalars = [rate, decay, epsilon, beta1, beta2, 1.0 - beta1, 1.0 - beta2];
         let (title, op) = ((OperationKind::Adam, name), Op::Adam(AdamUpdate));
-        self.update(title, op, inputs, outputs, &scalars)
+        self.update(title, op, inputs, outputs, &scalars.map(Scalar::F64))
     }
 }

@@ -193,7 +193,9 @@ impl Graph {
     ) -> Result<Value<U>> {
         let name = match fold {
             Fold::Plain(reduction) => reduction.to_string(),
-            other => format!("{other:?}").to_lowercase(),
+            Fold::Mean => "mean".to_owned(),
+            Fold::Norm => "norm".to_owned(),
+            Fold::Dot => "dot".to_owned(),
         };
         let op = Op::reduce(Formula::over([T::DTYPE]), fold, axes.list(), keep);
         self.compute((OperationKind::Reduction, &name), op, self.views(&[x])?)

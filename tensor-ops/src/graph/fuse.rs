@@ -62,10 +62,8 @@ impl<'g> Fusion<'g> {
         let Call { op, arguments } = &self.order[place].call;
         let is_map = matches!(op, Op::Map(_));
         let out = arguments.outputs.first().filter(|_| is_map)?;
-        let (tensor, is_fill) = (
-            &self.graph.tensors[out.tensor()],
-            arguments.inputs.is_empty(),
-        );
+        let tensor = &self.graph.tensors[out.tensor()];
+        let is_fill = arguments.inputs.is_empty();
         let whole = |view: &View| {
             view.buffer != out.buffer || view == out || is_fill && !view.layout.conjugate
         };

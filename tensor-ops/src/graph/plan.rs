@@ -161,10 +161,8 @@ impl GraphPlan {
         let outputs = bindings.outputs.iter().map(|(_, output)| output);
         let outputs =
             outputs.map(|(device, bytes, layout)| (*device, &**layout, bytes.alignment()));
-        let (ports, given) = (
-            self.inputs.iter().chain(&self.outputs),
-            inputs.chain(outputs),
-        );
+        let ports = self.inputs.iter().chain(&self.outputs);
+        let given = inputs.chain(outputs);
         let mut aligned = true;
         for (port, (device, layout, alignment)) in ports.zip(given.clone()) {
             self.device.check_holds(device)?;

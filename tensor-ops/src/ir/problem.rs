@@ -58,20 +58,29 @@ impl Problem {
         operands.iter().map(|operand| operand.bytes(extents)).sum()
     }
 
+    /// The type in which it is computed.
+    pub(crate) fn compute(&self) -> DType {
+        match self {
+            Self::Contraction(problem) => problem.out.dtype.compute(),
+            Self::MapReduce(problem) => problem.compute,
+        }
+    }
+
     /// Real floating-point operations, with a multiply-add as 2, or 8 when it is complex. Any
     /// function of an expression counts as a product.
     pub(crate) fn flops(&self) -> f64 {
-        let (extents, dtype, products, sums) = match self {
-            Self::Contraction(p) => (&p.extents, p.out.dtype, 1, 1),
+        let (extents, products, sums) = match self {
+            Self::Contraction(p) => (&p.extents, 1, 1),
             Self::MapReduce(p) => {
-                let products = p.nodes.iter().filter(|(node, _)| {
-                    matches!(node, Node::Unary(..) | Node::Binary(..) | Node::Scale(..))
-                });
+                let computes =
+                    |node| matches!(node, Node::Unary(..) | Node::Binary(..) | Node::Scale(..));
+                let products = p.nodes.iter().filter(|node| computes(node.0));
                 let sums = p.outputs.iter().filter(|output| output.reduces());
-                (&p.extents, p.compute, products.count(), sums.count())
+                (&p.extents, products.count(), sums.count())
             }
         };
-        let [product, sum] = if dtype.is_complex() { [6, 2] } else { [1, 1] };
+        let complex = self.compute().is_complex();
+        let [product, sum] = if complex { [6, 2] } else { [1, 1] };
         let points: f64 = extents.iter().map(|&extent| extent as f64).product();
         points * (product * products + sum * sums) as f64
     }

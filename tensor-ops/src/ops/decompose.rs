@@ -45,13 +45,8 @@ impl Rules for Decompose {
         }
         let work = Workload::Host(HostWork::Decomposition(problem));
         let parts = arguments.outputs.iter().map(View::access);
-        (program.steps).push(Step::new(
-            work,
-            [matrix.access()],
-            parts,
-            [],
-            "decompose".into(),
-        ));
+        let step = Step::new(work, [matrix.access()], parts, [], "decompose".into());
+        program.steps.push(step);
         Ok(())
     }
 }

@@ -74,7 +74,6 @@ impl Allowance {
             true => self.start.elapsed().as_secs_f64(),
             false => self.rotations as f64,
         };
-        // With nothing to spend the quotient is NaN, which `min` drops.
         (spent / self.total).min(1.0)
     }
 }

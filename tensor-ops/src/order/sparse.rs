@@ -87,15 +87,13 @@ impl Model<'_> {
             && one_each(b)
             && self.sparse.iter().flatten().any(|own| spans(own, &kept));
         let deferred = sampled.then(|| (products / self.size(&kept, None), cost));
-        let paid = owed + if sampled { self.traffic * read } else { cost };
-        (
-            Estimate {
-                labels: kept,
-                sparse,
-                deferred,
-            },
-            paid,
-        )
+        owed += if sampled { self.traffic * read } else { cost };
+        let result = Estimate {
+            labels: kept,
+            sparse,
+            deferred,
+        };
+        (result, owed)
     }
 
     fn operands(&self, progress: &PartialPath) -> Vec<Estimate> {
@@ -167,10 +165,8 @@ impl Model<'_> {
                     continue;
                 };
                 let (shape, own) = self.step(&a.0, &b.0, kept.clone());
-                let (cost, way) = (
-                    own + a.1 + b.1,
-                    2 * set + usize::from(shape.deferred.is_some()),
-                );
+                let cost = own + a.1 + b.1;
+                let way = 2 * set + usize::from(shape.deferred.is_some());
                 if ways[way].as_ref().is_none_or(|known| cost < known.1) {
                     ways[way] = Some((shape, cost, pair));
                 }

@@ -95,7 +95,8 @@ impl<'a> Eager<'a> {
     /// Without `out`, the results are new tensors.
     pub(super) fn compile(&self, device: &Device, out: Option<&Destination<'_>>) -> Result<Cached> {
         let (mut key, mut cache) = (CacheKey::default(), None);
-        key.push((self.request, self.inputs.count(), out.map(Destination::key)));
+        let written = out.map(|out| out.as_input().key());
+        key.push((self.request, self.inputs.count(), written));
         for input in self.inputs.iter() {
             device.check_holds(input.device)?;
             key.push(input.key());

@@ -209,11 +209,6 @@ impl Destination<'_> {
     pub(super) fn as_input(&self) -> Input<'_> {
         Input::dense(self.device, self.bytes.as_bytes(), self.layout, self.dtype)
     }
-
-    #[inline]
-    pub(super) fn key(&self) -> impl Hash {
-        self.as_input().key()
-    }
 }
 
 impl<T: Element> TensorViewMut<'_, T> {

@@ -65,20 +65,17 @@ impl CpuPlan {
         let (extents, operands) = problem.modes();
         let points = extents.iter().copied().try_fold(1, usize::checked_mul);
         points.ok_or_else(|| err!(TooLarge: "a step over extents {extents:?}"))?;
-        let (kernel, compute) = match problem {
+        let kernel = match problem {
             Problem::Contraction(p) => match ProductKernel::new(p) {
-                Some(product) => (Kernel::Product(Box::new(product)), p.out.dtype),
-                None => (
-                    Kernel::Map(Box::new(MapKernel::for_contraction(p))),
-                    p.out.dtype,
-                ),
+                Some(product) => Kernel::Product(Box::new(product)),
+                None => Kernel::Map(Box::new(MapKernel::for_contraction(p))),
             },
-            Problem::MapReduce(p) => (Kernel::Map(Box::new(MapKernel::new(p))), p.compute),
+            Problem::MapReduce(p) => Kernel::Map(Box::new(MapKernel::new(p))),
         };
         Ok(Self {
             extents: extents.into(),
             operands: operands.into_iter().cloned().collect(),
-            compute: compute.compute(),
+            compute: problem.compute(),
             kernel,
         })
     }

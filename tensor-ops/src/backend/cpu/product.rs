@@ -190,16 +190,11 @@ impl ProductKernel {
     }
 
     pub(super) fn route(&self) -> &'static str {
-        match self.matrices {
+        let in_place = |own: &Placement| matches!(own, Placement::InPlace(_));
+        match self.matrices.iter().all(in_place) {
             _ if self.small => "cpu small products",
-            _ if self
-                .matrices
-                .iter()
-                .all(|own| matches!(own, Placement::InPlace(_))) =>
-            {
-                "cpu gemm"
-            }
-            _ => "cpu packed gemm",
+            true => "cpu gemm",
+            false => "cpu packed gemm",
         }
     }
 

@@ -44,7 +44,9 @@ fn pairwise<C: ComplexFloat, const N: usize>(
 
 /// Panics if the bytes are not those that the problem describes.
 pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalars: &[Scalar]) {
-    with_element!(problem.dtype, T => run::<T, <T as Element>::Scalar>(problem, inputs, out, scalars));
+    with_element!(problem.dtype, T => {
+        run::<T, <T as Element>::Scalar>(problem, inputs, out, scalars)
+    });
 }
 
 /// Elements are `T`, and sums are `C`.

@@ -12,10 +12,9 @@ pub(crate) fn against_cpu<T: Element>(
     result: &AnyArray<T>,
     precision: Precision,
 ) -> Result<()> {
-    if T::DTYPE.is_complex() {
-        compare::<T, Complex64>(einsum, operands, result, precision)
-    } else {
-        compare::<T, f64>(einsum, operands, result, precision)
+    match T::DTYPE.is_complex() {
+        true => compare::<T, Complex64>(einsum, operands, result, precision),
+        false => compare::<T, f64>(einsum, operands, result, precision),
     }
 }
 

@@ -110,10 +110,8 @@ impl PlanArgs {
             Some(_) => Objective::FlopsAndTraffic,
         };
         let search = |budget| Order::search(self.seed, budget);
-        match (
-            self.search_time.map(Budget::Time).or(iterations),
-            self.order,
-        ) {
+        let budget = self.search_time.map(Budget::Time).or(iterations);
+        match (budget, self.order) {
             (Some(budget), _) => einsum.order(search(budget)).objective(objective),
             (None, Some(Strategy::Auto)) => einsum.order(Order::Auto),
             (None, Some(Strategy::Greedy)) => einsum.order(Order::Greedy),

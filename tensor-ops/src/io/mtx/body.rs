@@ -134,11 +134,9 @@ pub(super) fn read(header: &MtxHeader, blocks: &mut Blocks<impl Read>) -> Result
         blocks.advance(bytes, lines);
     }
     if entries < header.entries {
-        let problem = format!(
-            "the file ends after {entries} of the {} entries that line {} declares",
-            header.entries, header.line
-        );
-        return Err(at_line(blocks.line - 1, problem));
+        let (last, all, line) = (blocks.line - 1, header.entries, header.line);
+        bail!(MatrixFile: "line {last}: the file ends after {entries} of the {all} entries that \
+            line {line} declares");
     }
     // Each would be mirrored onto the other, and so doubled.
     if header.symmetry != Symmetry::General
@@ -146,7 +144,8 @@ pub(super) fn read(header: &MtxHeader, blocks: &mut Blocks<impl Read>) -> Result
     {
         let ([row, column], symmetry) = (place.map(|index| index + 1), header.symmetry);
         bail!(MatrixFile: "it lists both ({row}, {column}) and ({column}, {row}), but a \
-            {symmetry} file has only one of each such pair; declare it general, or leave out one triangle");
+            {symmetry} file has only one of each such pair; declare it general, or leave out \
+            one triangle");
     }
     Ok(Matrix {
         shape: header.shape,

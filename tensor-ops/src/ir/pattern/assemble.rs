@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::indices::{Index, with_indices};
-use super::{Indices, Pattern, check_shape};
+use super::{Indices, Pattern, check_shape, with_csr};
 use crate::base::{check_room, host_collect, host_zeros, reserve};
 use crate::{Complex64, Element, Error, Result};
 
@@ -106,15 +106,9 @@ impl Places {
         check_room(len.saturating_mul(ends.width() + size_of::<T>()))?;
         let (mut columns, mut values) = (Indices::zeros(largest, len)?, host_zeros(len)?);
         let entry = |position| (self.columns.at(position), value(position));
-        match (&mut ends, &mut columns) {
-            (Indices::Narrow(ends), Indices::Narrow(columns)) => {
-                self.scatter(&mut ends[1..], columns, &mut values, &entry, mirror);
-            }
-            (Indices::Wide(ends), Indices::Wide(columns)) => {
-                self.scatter(&mut ends[1..], columns, &mut values, &entry, mirror);
-            }
-            _ => unreachable!("both were made for one largest value"),
-        }
+        with_csr!(&mut ends, &mut columns; ends, columns => {
+            self.scatter(&mut ends[1..], columns, &mut values, &entry, mirror)
+        });
         sum_repeats(self.shape, ends, columns, values)
     }
 

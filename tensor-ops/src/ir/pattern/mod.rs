@@ -40,14 +40,17 @@ pub(crate) struct Rearranged {
     pub(crate) values: Pattern,
 }
 
-/// Evaluates `$body` with the arrays of a pattern as slices of one index type.
+/// Evaluates `$body` with the arrays of a pattern, or any two of one width, as slices of one type.
 macro_rules! with_csr {
-    ($pattern:expr, $offsets:ident, $columns:ident => $body:expr) => {{
+    ($pattern:expr, $offsets:ident, $columns:ident => $body:expr) => {
+        with_csr!($pattern.offsets(), $pattern.columns(); $offsets, $columns => $body)
+    };
+    ($first:expr, $second:expr; $offsets:ident, $columns:ident => $body:expr) => {{
         use $crate::ir::pattern::Indices::{Narrow, Wide};
-        match ($pattern.offsets(), $pattern.columns()) {
+        match ($first, $second) {
             (Narrow($offsets), Narrow($columns)) => $body,
             (Wide($offsets), Wide($columns)) => $body,
-            _ => unreachable!("a pattern's arrays have one width"),
+            _ => unreachable!("both arrays were made for one largest value"),
         }
     }};
 }

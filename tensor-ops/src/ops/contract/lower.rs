@@ -259,10 +259,8 @@ impl<'a> Lowering<'a> {
             return;
         }
         let axes = Vec::from_iter(0..output.shape().len());
-        let (out, beta) = (
-            Term::given(buffer, output, &axes),
-            accumulate.then_some(BETA),
-        );
+        let out = Term::given(buffer, output, &axes);
+        let beta = accumulate.then_some(BETA);
         let (extents, compute) = (output.shape().into(), output.dtype.compute());
         let target = (out.operand(&axes), beta.and(Some(1)));
         let problem = MapReduce::summing(extents, vec![], [Node::Scalar(0)], target, compute);

@@ -68,7 +68,7 @@ impl Inputs for BoundFormula<'_> {
     }
 }
 
-impl BoundFormula<'_> {
+impl<'a> BoundFormula<'a> {
     /// One formula with the nodes of all `parts`, and then the node that `add` makes of their values.
     /// The shorter ones are copied into the longest.
     pub(super) fn join<const N: usize>(
@@ -121,9 +121,7 @@ impl BoundFormula<'_> {
         }
         Ok(())
     }
-}
 
-impl<'a> BoundFormula<'a> {
     /// The index of a leaf, which is read once however often it is named.
     fn share(&mut self, leaf: &Leaf<'a>) -> usize {
         // Only one tensor, or views of the whole of it, can refer to one layout.

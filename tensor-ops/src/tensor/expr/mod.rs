@@ -141,9 +141,8 @@ impl<'a, T: Element> Expr<'a, T> {
     #[doc(alias = "where")]
     pub fn choose(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
         let parts = [self.bound, then.into().bound, otherwise.into().bound];
-        Self::new(BoundFormula::join(parts, |formula, [c, x, y]| {
-            formula.select(c, x, y)
-        }))
+        let select = |formula: &mut Formula, [c, x, y]: [usize; 3]| formula.select(c, x, y);
+        Self::new(BoundFormula::join(parts, select))
     }
 
     /// Rounds to another element type, which lets types mix without a copy. A real type takes the

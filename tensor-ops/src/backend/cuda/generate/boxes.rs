@@ -233,12 +233,8 @@ impl Walk {
     pub(super) fn lines(&self, operand: &Strided) -> usize {
         let strides = operand.strides.iter().map(|stride| stride.unsigned_abs());
         let offsets = self.lane_offsets(&strides.collect::<PerMode<_>>());
-        distinct(
-            offsets
-                .into_iter()
-                .map(|at| at / (128 / operand.dtype.size())),
-        )
-        .len()
+        let per_line = 128 / operand.dtype.size();
+        distinct(offsets.into_iter().map(|at| at / per_line)).len()
     }
 }
 

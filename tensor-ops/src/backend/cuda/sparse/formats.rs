@@ -7,7 +7,7 @@ use cuda_safe::{Buffer, Stream};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 
-use super::vendor::{self, CusparseMethod};
+use super::vendor::{CusparseMethod, CusparsePlan};
 use crate::Result;
 use crate::backend::cuda::{self, Backend, Memory};
 use crate::backend::{Effort, PlanOptions, Version};
@@ -48,21 +48,15 @@ pub(super) fn coordinates(stream: &Stream, pattern: &Pattern) -> Result<Structur
     let (shape, len) = (pattern.shape(), pattern.len());
     let rows = pattern.places().map(|[row, _]| row);
     let rows = Indices::collect(shape[0].max(shape[1]).max(len), len, rows)?;
-    Ok(match (&rows, pattern.columns()) {
-        (Indices::Narrow(rows), Indices::Narrow(columns)) => {
-            Structure::from_host(stream, Format::Coo, shape, rows, columns)?
-        }
-        (Indices::Wide(rows), Indices::Wide(columns)) => {
-            Structure::from_host(stream, Format::Coo, shape, rows, columns)?
-        }
-        _ => unreachable!("both were made for one largest value"),
+    with_csr!(&rows, pattern.columns(); rows, columns => {
+        Ok(Structure::from_host(stream, Format::Coo, shape, rows, columns)?)
     })
 }
 
 /// SpMV on a copy of the values in Sliced-ELL order, which is renewed when they have been written.
 pub(in crate::backend::cuda) struct SlicedEll {
     rearrange: super::SparsePlan,
-    product: vendor::CusparsePlan,
+    product: CusparsePlan,
     /// The copy, and the version of the values that it was made from.
     values: Mutex<(Buffer<u8>, Option<Version>)>,
     /// For graphs, whose replays cannot tell whether the values have changed.
@@ -122,12 +116,7 @@ impl SlicedEll {
         let options = PlanOptions::new(Effort::Reused);
         Ok(Self {
             rearrange: super::plan(backend, &rearrangement, &options)?,
-            product: vendor::CusparsePlan::over(
-                backend,
-                problem,
-                CusparseMethod::SlicedEll,
-                structure,
-            )?,
+            product: CusparsePlan::over(backend, problem, CusparseMethod::SlicedEll, structure)?,
             values: Mutex::new((Buffer::zeroed(stream, slots * problem.dtype.size())?, None)),
             captured,
         })

@@ -244,10 +244,8 @@ impl SparseTiling {
                 _ => encode(fields, count, index_size)?,
             };
             let blocks = i32::try_from(blocks).map_err(|_| too_large())?;
-            let (header, grid) = (
-                header.clone(),
-                Grid::linear(blocks as u32, 32 * warps as u32),
-            );
+            let grid = Grid::linear(blocks as u32, 32 * warps as u32);
+            let header = header.clone();
             Ok::<_, Error>(SparseLaunch {
                 source: Source { file, header },
                 grid: grid.with_shared_bytes(shared as u32),

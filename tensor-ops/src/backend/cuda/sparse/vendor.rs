@@ -26,7 +26,7 @@ pub(in crate::backend::cuda) enum CusparseMethod {
     Csr2,
     Csr3,
     Coo1,
-    Coo2,
+
     Coo4,
     SlicedEll,
 }
@@ -51,7 +51,7 @@ impl CusparseMethod {
             Self::Csr2 => Algorithm::Csr2,
             Self::Csr3 => Algorithm::Csr3,
             Self::Coo1 => Algorithm::Coo1,
-            Self::Coo2 => Algorithm::Coo2,
+
             Self::Coo4 => Algorithm::Coo4,
         }
     }
@@ -95,9 +95,7 @@ impl CusparsePlan {
     ) -> Result<Self> {
         let (stream, pattern) = (backend.stream(), &problem.pattern);
         let structure = match variant {
-            CusparseMethod::Coo1 | CusparseMethod::Coo2 | CusparseMethod::Coo4 => {
-                formats::coordinates(stream, pattern)
-            }
+            CusparseMethod::Coo1 | CusparseMethod::Coo4 => formats::coordinates(stream, pattern),
             _ => super::structure(stream, pattern),
         };
         Self::over(backend, problem, variant, structure?)

@@ -220,8 +220,9 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn write_dense(&mut self, result: &Term, (out, alpha, beta): Target<'_>) {
+        let is_product = |own: &Sparse| matches!(own.operation, SparseOp::Product { .. });
         let last = self.dense.program.steps.last().map(|step| &step.problem);
-        if matches!(last, Some(Workload::Sparse(own)) if matches!(own.operation, SparseOp::Product { .. }))
+        if matches!(last, Some(Workload::Sparse(own)) if is_product(own))
             && !self.dense.signature.scaling.vanishes
             && let Some(step) = self.redirect(result, out)
             && let Workload::Sparse(problem) = &mut step.problem

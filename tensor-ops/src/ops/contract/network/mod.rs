@@ -80,16 +80,11 @@ impl TensorNetwork {
 
     /// The labels of the axes whose extents pass `include`.
     fn network(&self, bound: &Bound, include: impl Fn(usize) -> bool) -> Network {
-        bound.network(
-            bound
-                .inputs
-                .iter()
-                .zip(&self.shapes)
-                .map(|(labels, shape)| {
-                    let axes = labels.iter().zip(shape).filter(|&(_, &e)| include(e));
-                    distinct(axes.map(|(&label, _)| label))
-                }),
-        )
+        let operands = bound.inputs.iter().zip(&self.shapes);
+        bound.network(operands.map(|(labels, shape)| {
+            let axes = labels.iter().zip(shape).filter(|&(_, &e)| include(e));
+            distinct(axes.map(|(&label, _)| label))
+        }))
     }
 
     fn label_names(&self, bound: &Bound) -> Vec<String> {
