@@ -91,7 +91,7 @@ impl Worker<'_> {
         Ok((tensors, real(&naive::einsum(expression, &arrays))))
     }
 
-    /// There are many more shapes than the caches hold plans.
+    /// There are thousands of shapes, so new plans keep coming.
     fn one_shot(&mut self) -> Result<()> {
         let expression = EXPRESSIONS[self.random.random_range(0..EXPRESSIONS.len())];
         let extents = [(); 4].map(|()| self.random.random_range(1..=7));
@@ -158,9 +158,8 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Also goes on until its cache of plans is full, since memory grows until then.
     fn work_until(&mut self, end: Instant) -> Result<()> {
-        while Instant::now() < end || self.device.cache_statistics().evictions < 256 {
+        while Instant::now() < end {
             (0..40).try_for_each(|_| self.one_shot())?;
             self.plan()?;
             self.graph()?;
@@ -181,17 +180,20 @@ const MEASURES: [(&str, f64); 5] = [
     ("card, besides the pool", 32.0),
 ];
 
-/// The MiB of each of [`MEASURES`], where the device has it.
-fn sample(device: &Device) -> [Option<f64>; 5] {
+/// The MiB of each of [`MEASURES`], where the device has it. The host's leave out what the workers'
+/// caches of plans say that they hold, since those grow up to their bound.
+fn sample(device: &Device, workers: &[Worker<'_>]) -> [Option<f64>; 5] {
+    let bytes = |worker: &Worker<'_>| worker.device.cache_statistics().bytes;
+    let cached = workers.iter().map(bytes).sum::<usize>() as f64 / 1_048_576.0;
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let resident = status
         .lines()
         .find_map(|line| line.strip_prefix("VmRSS:"))
         .unwrap();
-    let host = resident.replace("kB", "").trim().parse::<f64>().unwrap() / 1024.0;
+    let host = resident.replace("kB", "").trim().parse::<f64>().unwrap() / 1024.0 - cached;
     // SAFETY: it only reads the allocator's counters, under its locks.
     let heap = unsafe { libc::mallinfo2() };
-    let heap = (heap.uordblks + heap.hblkhd) as f64 / 1_048_576.0;
+    let heap = (heap.uordblks + heap.hblkhd) as f64 / 1_048_576.0 - cached;
     let Some(stream) = device.cuda_stream() else {
         return [Some(heap), Some(host), None, None, None];
     };
@@ -265,7 +267,7 @@ fn soak(device: &Device, default_seconds: u64) {
         });
         let (rounds, now) = (
             workers.iter().map(|worker| worker.rounds).sum::<usize>(),
-            sample(device),
+            sample(device, &workers),
         );
         let shown = MEASURES
             .iter()

@@ -107,3 +107,14 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         self.state.lock().counts
     }
 }
+
+#[test]
+fn the_oldest_entries_go_until_the_bytes_fit() {
+    let cache = Cache::<u8, ()>::new(100);
+    let held = [(0, 40), (1, 40), (0, 40), (2, 50), (0, 1), (3, 500)].map(|(key, bytes)| {
+        cache.get_or_insert(&key, || Ok(((), bytes))).unwrap();
+        cache.statistics().bytes
+    });
+    assert_eq!(held, [40, 80, 80, 90, 90, 500]);
+    assert_eq!(cache.statistics().evictions, 3);
+}

@@ -147,7 +147,7 @@ fn a_large_lone_sum_is_taken_first() {
 }
 
 #[test]
-fn the_cache_is_bounded() {
+fn the_cache_counts_bytes_and_keeps_many_small_plans() {
     let device = Device::cpu().new_stream().unwrap();
     for n in 0..1100 {
         einsum("ij->i", [Tensor::<f32>::zeros(&device, [0, n]).unwrap()]).unwrap();
@@ -155,8 +155,9 @@ fn the_cache_is_bounded() {
     let stats = device.cache_statistics();
     assert_eq!(
         (stats.misses, stats.entries, stats.evictions),
-        (1100, 1024, 76)
+        (1100, 1100, 0)
     );
+    assert!((1100 * 100..1100 * 10_000).contains(&stats.bytes));
 }
 
 #[test]

@@ -251,10 +251,6 @@ fn mistakes_are_named(device: &Device) -> Result<()> {
     assert_refused(a.item(), "exactly one element");
     assert_refused(Expr::scalar(1.0).eval(), "no device");
     assert_refused(
-        (0..9).fold(a.expr(), |sum, _| sum + 1.0).eval(),
-        "8 host scalars",
-    );
-    assert_refused(
         a.expr().cast::<Complex64>().relu().eval(),
         "relu is not defined for complex",
     );

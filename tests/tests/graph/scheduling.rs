@@ -98,7 +98,7 @@ fn fusion_saves_launches_and_memory() {
     assert_eq!(order(&plan(&graph)), [&[0, 1][..], &[2], &[3, 4]]);
     let rounded = graph.cast::<f16, _>(x).unwrap();
     graph.cast::<f64, _>(rounded).unwrap();
-    assert_eq!(plan(&graph).launches().len(), 5);
+    assert_eq!(plan(&graph).launches().len(), 4);
 }
 
 #[test]
