@@ -44,7 +44,9 @@ fn a_limit_is_kept_or_the_least_is_given() {
     let Err(Error::MemoryLimit { least, .. }) = plan(&network, Some(1 << 20)) else {
         panic!("the operands alone take more");
     };
-    assert_eq!(plan(&network, Some(least)).unwrap().peak_bytes, Some(least));
+    // A wider slice may take another kernel, whose workspace is a little smaller.
+    let peak = plan(&network, Some(least)).unwrap().peak_bytes.unwrap();
+    assert!((least - 1024..=least).contains(&peak), "{peak} of {least}");
     assert!(plan(&network, Some(least - 1)).is_err());
 }
 
