@@ -7,6 +7,7 @@ mod devices;
 mod errors;
 mod exhaustion;
 mod large;
+mod non_finite;
 mod plans;
 mod properties;
 mod routes;

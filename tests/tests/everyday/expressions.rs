@@ -322,7 +322,6 @@ fn printing_stops_when_there_are_many_short_axes() {
 
 type Function<'f, T> = dyn for<'a> Fn(&'a Tensor<T>, &'a Tensor<T>) -> Expr<'a, T> + 'f;
 
-/// One function at a time is what cuTENSOR is given.
 fn functions_differ<T: Element>(tolerance: f64) -> Result<Vec<String>> {
     let (cpu, gpu) = (Device::cpu(), Device::cuda(0)?.new_stream()?);
     let [x, y] =

@@ -1,5 +1,6 @@
 //! Everyday operations, fixed shapes, decompositions and interop, on every device.
 
+mod agreement;
 mod expressions;
 mod fixed;
 mod functions;
@@ -10,7 +11,10 @@ mod interop;
 mod linalg;
 #[cfg(feature = "optional")]
 mod linalg_in_graphs;
+mod long_formulas;
 mod programs;
+mod rounding;
+mod short_forms;
 
 use tensor_ops::{AsOperand, Device, Element, Expr, Result, Tensor};
 
