@@ -87,7 +87,7 @@ pub(crate) fn run(device: &Device) -> Result<()> {
         let labels = [vec![p, q, QUBITS + p, QUBITS + q], before.collect()];
         state = Einsum::from_labels(labels, Some(&axes))?.run([gate, &state])?;
     }
-    let expected = state.reshape([1 << QUBITS])?.view().select(0, 0)?.item()?;
+    let expected = state.reshape([1 << QUBITS])?.select(0, 0)?.item()?;
     println!("state vector: {expected:.6e}");
     assert!((amplitude - expected).norm() < 1e-10 * expected.norm());
     Ok(())

@@ -47,7 +47,7 @@ pub(crate) fn run(device: &Device) -> Result<()> {
     let (matrix, labels) = (adjacency(device)?, one_hot([LABELLED, CLASSES])?);
     // A node's own features are mostly noise.
     let mut features = Tensor::random_normal(device, [NODES, FEATURES], 2)?;
-    features.axpy(1.0, &one_hot([NODES, FEATURES])?)?;
+    features.axpy(1.0, one_hot([NODES, FEATURES])?)?;
 
     let mut graph = Graph::new();
     let (a, x) = (
@@ -58,7 +58,7 @@ pub(crate) fn run(device: &Device) -> Result<()> {
     // Each variable, with the tensor that holds it between runs.
     let (mut variables, mut counters) = (Vec::new(), Vec::new());
     for (shape, seed) in [([FEATURES, HIDDEN], 3), ([HIDDEN, CLASSES], 4)] {
-        let start = (&Tensor::random_normal(device, shape, seed)? * 0.3).eval()?;
+        let start = (Tensor::random_normal(device, shape, seed)? * 0.3).eval()?;
         variables.push((graph.variable("weights", shape)?, start));
     }
     let weights = [variables[0].0, variables[1].0];
@@ -70,13 +70,11 @@ pub(crate) fn run(device: &Device) -> Result<()> {
 
     // The gradient of the cross-entropy is the softmax less the labels.
     let known = graph.slice(scores, 0, ..LABELLED, 1)?;
-    let known = graph.permute(known, [1, 0])?;
-    let greatest = graph.reduce(Reduction::Max, known, [0])?;
+    let greatest = graph.reduce_keep(Reduction::Max, known, 1)?;
     let shifted = graph.binary(Subtract, known, greatest)?;
     let odds = graph.unary(UnaryOp::Exp, shifted)?;
-    let total = graph.reduce(Reduction::Sum, odds, [0])?;
+    let total = graph.reduce_keep(Reduction::Sum, odds, 1)?;
     let softmax = graph.binary(Divide, odds, total)?;
-    let softmax = graph.permute(softmax, [1, 0])?;
     let (errors, unknown) = (
         graph.binary(Subtract, softmax, y)?,
         graph.full([NODES - LABELLED, CLASSES], 0.0)?,

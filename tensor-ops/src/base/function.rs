@@ -22,7 +22,8 @@ macro_rules! functions {
 }
 
 functions! {
-    /// A function of one element. Complex functions take their principal branch.
+    /// A function of one element. Complex functions take their principal branch, and the sign of a
+    /// zero picks the side of a cut. Special values are those of C99's Annex G and NumPy.
     UnaryOp, "unary function" {
         "`−x`" Negate = "negate",
         "The complex conjugate." Conjugate = "conjugate",
@@ -30,7 +31,7 @@ functions! {
         "The imaginary part." Imaginary = "imaginary",
         "`|x|`" Abs = "abs",
         "`|x|²`" AbsSquared = "abs_squared",
-        "`x / |x|`, and zero at zero." Sign = "sign",
+        "`x / |x|`, and +0 at either zero. NaN stays NaN." Sign = "sign",
         "`1 / x`" Reciprocal = "reciprocal",
         "`√x`" Sqrt = "sqrt",
         "`eˣ`" Exp = "exp",
@@ -58,7 +59,7 @@ functions! {
         "`x − y`" Subtract = "subtract",
         "`x · y`" Multiply = "multiply",
         "`x / y`" Divide = "divide",
-        "`xʸ`" Power = "power",
+        "`xʸ`. `x⁰` is 1, and whole complex powers below 100 are products." Power = "power",
         "The greater, for real types; NaN if either is." Max = "max",
         "The lesser, for real types; NaN if either is." Min = "min",
         "`x = y`" Equal = "equal",

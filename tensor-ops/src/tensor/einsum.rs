@@ -66,7 +66,8 @@ impl Einsum {
             .write(out.into().destination())
     }
 
-    /// `out = alpha · einsum(operands) + beta · out`. If `beta` is zero, `out` is not read.
+    /// `out = alpha · einsum(operands) + beta · out`. If `beta` is zero, `out` is not read. The
+    /// operands always are, so their NaNs outlast an `alpha` of zero.
     pub fn run_scaled_into<'o, T: Element, O: OperandKind<Element = T>>(
         &self,
         alpha: T::Scalar,
