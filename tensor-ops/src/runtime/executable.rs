@@ -142,7 +142,8 @@ impl Executable {
             .launches
             .iter()
             .map(|(plan, _)| each + plan.host_bytes());
-        size_of::<Self>() + steps.sum::<usize>()
+        // The lists of the program and the schedule were measured to take about 1.5 kB.
+        size_of::<Self>() + 1536 + steps.sum::<usize>()
     }
 
     pub(crate) fn program(&self) -> &Program {
