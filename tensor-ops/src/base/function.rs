@@ -15,10 +15,8 @@ macro_rules! functions {
 }
 
 functions! {
-    /// A function of one element.
-    ///
-    /// Complex functions take their principal branch, and the sign of a zero picks the side of a
-    /// cut. Special values are those of C99 Annex G and NumPy.
+    /// A function of one element. Complex functions take their principal branch, and the sign of a
+    /// zero picks the side of a cut. Special values are those of C99's Annex G and NumPy.
     UnaryOp, "unary function" {
         "`−x`" Negate = "negate",
         "The complex conjugate." Conjugate = "conjugate",
@@ -26,7 +24,7 @@ functions! {
         "The imaginary part." Imaginary = "imaginary",
         "`|x|`" Abs = "abs",
         "`|x|²`" AbsSquared = "abs_squared",
-        "`x / |x|`, which is +0 at zero. NaN stays NaN." Sign = "sign",
+        "`x / |x|`, and +0 at either zero. NaN stays NaN." Sign = "sign",
         "`1 / x`" Reciprocal = "reciprocal",
         "`√x`" Sqrt = "sqrt",
         "`eˣ`" Exp = "exp",

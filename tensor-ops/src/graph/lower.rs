@@ -9,12 +9,6 @@ use crate::base::distinct;
 use crate::ir::{Buffer, Problem, Program, Workload, topological_order};
 use crate::{DType, Result};
 
-pub(super) struct Lowered {
-    pub(super) program: Program,
-    /// The operations that each step computes.
-    pub(super) sources: Vec<Vec<OperationId>>,
-}
-
 impl Graph {
     /// The operations after their dependencies, and otherwise as they were added.
     fn sorted(&self) -> Result<Vec<&Operation>> {
@@ -38,7 +32,8 @@ impl Graph {
             name(lowest), names.join(", which waits for "))
     }
 
-    pub(super) fn lower(&self, fusion: bool) -> Result<Lowered> {
+    /// The program, and the operations that each of its steps computes.
+    pub(super) fn lower(&self, fusion: bool) -> Result<(Program, Vec<Vec<OperationId>>)> {
         let order = self.sorted()?;
         let analysis = Fusion::new(self, &order);
         let roots = match fusion {
@@ -99,6 +94,6 @@ impl Graph {
                 ends[operation.id.index] = if own.is_empty() { after } else { own.collect() };
             }
         }
-        Ok(Lowered { program, sources })
+        Ok((program, sources))
     }
 }

@@ -110,7 +110,7 @@ impl Graph {
 
     /// As [`plan`](Self::plan), with other than the default options.
     pub fn plan_with(&self, device: &Device, options: &Options) -> Result<GraphPlan> {
-        let lowered = self.lower(options.fusion)?;
+        let (program, sources) = self.lower(options.fusion)?;
         let (mut inputs, mut outputs, mut given_bytes) = (Vec::new(), Vec::new(), 0_usize);
         for tensor in &self.tensors {
             let (ports, name) = match &tensor.role {
@@ -128,14 +128,14 @@ impl Graph {
                 alignment: ALIGNMENT,
             });
         }
-        let ready = Ready::new(lowered.program, device, options)?;
+        let ready = Ready::new(program, device, options)?;
         Ok(GraphPlan {
             device: device.clone(),
             options: options.clone(),
             inputs,
             outputs,
             given_bytes,
-            launches: Launch::list(&ready.executable, lowered.sources),
+            launches: Launch::list(&ready.executable, sources),
             ready,
             runs: 0,
             written: Vec::new(),

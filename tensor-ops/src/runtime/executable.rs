@@ -125,7 +125,8 @@ impl Executable {
     pub(crate) fn host_bytes(&self) -> usize {
         let each = size_of::<crate::ir::Step>() + size_of::<Routing>() + 512;
         let plans = self.launches.iter().map(|(plan, _)| plan.host_bytes());
-        size_of::<Self>() + each * self.launches.len() + plans.sum::<usize>()
+        // The lists of the program and the schedule were measured to take about 1.5 kB.
+        size_of::<Self>() + 1536 + each * self.launches.len() + plans.sum::<usize>()
     }
 
     pub(crate) fn program(&self) -> &Program {

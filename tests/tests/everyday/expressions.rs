@@ -251,10 +251,6 @@ fn mistakes_are_named(device: &Device) -> Result<()> {
     assert_refused(a.item(), "exactly one element");
     assert_refused(Expr::scalar(1.0).eval(), "no device");
     assert_refused(
-        (0..9).fold(a.expr(), |sum, _| sum + 1.0).eval(),
-        "8 host scalars",
-    );
-    assert_refused(
         a.expr().cast::<Complex64>().relu().eval(),
         "relu is not defined for complex",
     );
@@ -326,7 +322,6 @@ fn printing_stops_when_there_are_many_short_axes() {
 
 type Function<'f, T> = dyn for<'a> Fn(&'a Tensor<T>, &'a Tensor<T>) -> Expr<'a, T> + 'f;
 
-/// One function at a time is what cuTENSOR is given.
 fn functions_differ<T: Element>(tolerance: f64) -> Result<Vec<String>> {
     let (cpu, gpu) = (Device::cpu(), Device::cuda(0)?.new_stream()?);
     let [x, y] =

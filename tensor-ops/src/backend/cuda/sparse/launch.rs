@@ -13,7 +13,7 @@ use crate::base::Scalar;
 use crate::ir::Sparse;
 
 pub(in crate::backend::cuda) struct SparseKernels {
-    recipe: SparseRecipe,
+    pub(super) recipe: SparseRecipe,
     /// The kernel and the tasks of each of the recipe's launches.
     loaded: Vec<(Kernel, Frozen<u8>)>,
     /// One for each of the recipe's patterns.
@@ -44,14 +44,6 @@ impl SparseKernels {
             recipe,
             loaded,
         })
-    }
-
-    pub(super) fn workspace_bytes(&self) -> usize {
-        self.recipe.workspace_bytes
-    }
-
-    pub(super) fn summary(&self) -> &str {
-        &self.recipe.summary
     }
 
     #[inline]

@@ -46,7 +46,7 @@ pub(super) enum SparsePlan {
 impl SparsePlan {
     pub(super) fn workspace_bytes(&self) -> usize {
         match self {
-            Self::Generated(plan) => plan.workspace_bytes(),
+            Self::Generated(plan) => plan.recipe.workspace_bytes,
             Self::Cusparse(_) => 0,
             Self::Sliced(plan) => plan.captured.workspace_bytes(),
         }
@@ -54,7 +54,7 @@ impl SparsePlan {
 
     pub(super) fn route(&self) -> String {
         match self {
-            Self::Generated(plan) => format!("{}: {}", Route::Generated, plan.summary()),
+            Self::Generated(plan) => format!("{}: {}", Route::Generated, plan.recipe.summary),
             Self::Cusparse(plan) => {
                 format!("cusparse: {}, {:?}", name(&plan.problem), plan.variant)
             }
