@@ -56,8 +56,11 @@ impl Truncation {
             .max(f64::MIN_POSITIVE);
         let (mut rank, mut weight) = (values.len(), 0.0);
         while rank > 1 {
-            let more = weight + square(values[rank - 1]) / total;
-            if rank <= self.max_rank && !self.cutoff.is_some_and(|cutoff| more <= cutoff.0) {
+            let value = values[rank - 1];
+            let more = weight + square(value) / total;
+            // A square that underflows is still more than a cut-off of zero.
+            let within = |cutoff: f64| more <= cutoff && (cutoff > 0.0 || value == 0.0);
+            if rank <= self.max_rank && !self.cutoff.is_some_and(|cutoff| within(cutoff.0)) {
                 break;
             }
             (rank, weight) = (rank - 1, more);

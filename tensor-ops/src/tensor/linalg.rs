@@ -76,7 +76,8 @@ pub struct Eigh<T: Element> {
 ///
 /// # Errors
 ///
-/// If `rows` has a missing or repeated axis, or an element is not finite.
+/// If `rows` has a missing or repeated axis, an element is not finite, a result is too large for
+/// the element type, or memory runs out.
 pub fn qr<O: AsOperand>(a: O, rows: impl AsRef<[usize]>) -> Result<Qr<O::Element>> {
     decompose!(Kind::Qr, a, rows => q: O::Element, r: O::Element);
     Ok(Qr { q, r })

@@ -10,6 +10,8 @@ mod interop;
 mod linalg;
 #[cfg(feature = "optional")]
 mod linalg_in_graphs;
+#[cfg(feature = "optional")]
+mod linalg_spectra;
 mod programs;
 
 use tensor_ops::{AsOperand, Device, Element, Expr, Result, Tensor};

@@ -1,6 +1,6 @@
 //! Brings a matrix to the host, decomposes it, and writes the parts back.
 
-use super::factor::{Factors, convert, factor_complex, factor_real};
+use super::factor::{Factorization, convert, factor_complex, factor_real};
 use crate::backend::{Backend, Bytes, BytesMut};
 use crate::base::dtype::with_element;
 use crate::base::host_memory::host_zeros;
@@ -8,9 +8,9 @@ use crate::ir::decomposition::{Decomposition, Part};
 use crate::{Element, Error, Result};
 
 impl Decomposition {
-    pub(super) fn factor<T: Element>(&self, matrix: &[T]) -> Result<Factors> {
+    pub(super) fn factor<T: Element>(&self, matrix: &[T]) -> Result<Factorization> {
         if matrix.is_empty() {
-            return Ok(Factors::default());
+            return Ok(Factorization::default());
         }
         if !matrix
             .iter()
@@ -21,16 +21,16 @@ impl Decomposition {
             ));
         }
         if T::DTYPE.is_complex() {
-            factor_complex(&convert(matrix)?, self.size(), self.kind)
+            factor_complex(convert(matrix)?, self.size(), self.kind)
         } else {
-            factor_real(&convert(matrix)?, self.size(), self.kind)
+            factor_real(convert(matrix)?, self.size(), self.kind)
         }
     }
 
     /// The elements of a part, with zeros from the factors' own rank up to `rank`.
     pub(super) fn elements<T: Element>(
         &self,
-        factors: &Factors,
+        factors: &Factorization,
         part: Part,
         rank: usize,
     ) -> Result<Vec<T>> {
@@ -39,7 +39,7 @@ impl Decomposition {
                 *to = T::from_complex(from.to_complex());
             }
         }
-        let mut elements = host_zeros(self.describe(part, rank).0.iter().product())?;
+        let mut elements: Vec<T> = host_zeros(self.describe(part, rank).0.iter().product())?;
         match part {
             _ if factors.rank == 0 => {}
             Part::Left => (elements.chunks_mut(rank))
@@ -49,6 +49,13 @@ impl Decomposition {
             Part::Right => fill(&mut elements, &factors.right),
             Part::Rank => fill(&mut elements, &[factors.rank as f64]),
             Part::DiscardedWeight => fill(&mut elements, &[factors.discarded_weight]),
+        }
+        if !elements
+            .iter()
+            .all(|element| element.to_complex().is_finite())
+        {
+            let text = format!("a result is too large for {}", T::DTYPE);
+            return Err(Error::Decomposition(text));
         }
         Ok(elements)
     }

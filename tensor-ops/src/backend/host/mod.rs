@@ -3,6 +3,8 @@
 #[cfg(feature = "linalg")]
 mod decompose;
 #[cfg(feature = "linalg")]
+mod dense;
+#[cfg(feature = "linalg")]
 mod factor;
 mod random;
 
