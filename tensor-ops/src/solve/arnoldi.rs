@@ -1,14 +1,14 @@
 //! Builds an orthonormal basis of a Krylov space on the device, for GMRES and Lanczos.
 //!
 //! Each new vector is orthogonalised twice against all the others at once. The coefficients stay on
-//! the device until the host looks, and it may then use fewer vectors than have been made.
+//! the device until the host reads them, and it may then use fewer vectors than have been made.
 
 use std::time::Duration;
 
 use num_complex::Complex64;
 
-use super::kernel::Slot::{self, Basis, Scalar, Scalars, Vector};
-use super::linear::Preconditioner;
+use super::kernel::Variable::{self, Basis, Scalar, Scalars, Vector};
+use super::linear::Preconditioning;
 use super::machine::{Machine, Operators, Routine, Script};
 use crate::{Element, Error, Result, UnaryOp};
 
@@ -22,19 +22,19 @@ pub(super) struct Space {
 
 impl Space {
     /// The vector that is being made, and after [`combine`](Self::combine) the combination.
-    pub(super) fn work(self) -> Slot {
+    pub(super) fn work(self) -> Variable {
         Vector(self.first[0])
     }
 
-    pub(super) fn spare(self) -> Slot {
+    pub(super) fn spare(self) -> Variable {
         Vector(self.first[0] + 1)
     }
 
-    fn vector(self, index: usize) -> Slot {
+    pub(super) fn vector(self, index: usize) -> Variable {
         Vector(self.first[0] + 2 + index)
     }
 
-    fn basis(self, count: usize) -> Slot {
+    fn basis(self, count: usize) -> Variable {
         Basis(self.first[0] + 2, count)
     }
 
@@ -54,19 +54,20 @@ impl Space {
     }
 
     /// Starts the basis with `from`, whose squared norm is in `squared`.
-    pub(super) fn start(self, script: &mut Script, from: Slot, squared: Slot) {
+    pub(super) fn start(self, script: &mut Script, from: Variable, squared: Variable) {
         script.fuse("clear the basis", |k| {
             k.set(self.basis(self.length), k.constant(0.0))
         });
         normalize(script, from, squared, self.vector(0));
     }
 
-    fn step(self, script: &mut Script, step: usize, preconditioner: Preconditioner) {
+    fn step(self, script: &mut Script, step: usize, preconditioner: Preconditioning) {
         let from = preconditioner.apply(script, self.vector(step), self.spare());
         script.apply(0, from, self.work());
+        let w = self.work();
         // Later vectors are still zero, so taking some along lets steps share their kernels.
         let count = (step + 1).next_multiple_of(if step < 4 { 4 } else { 8 });
-        let (count, w) = (count.min(self.length), self.work());
+        let count = count.min(self.length);
         for pass in 0..2 {
             let (basis, h) = (
                 self.basis(count),
@@ -94,7 +95,7 @@ impl Space {
 }
 
 /// Divides a vector by the root of `squared`. A zero vector stays zero.
-pub(super) fn normalize(script: &mut Script, from: Slot, squared: Slot, to: Slot) {
+pub(super) fn normalize(script: &mut Script, from: Variable, squared: Variable, to: Variable) {
     script.fuse("normalise", |k| {
         let scale = k.constant(1.0).over(k.get(squared).map(UnaryOp::Sqrt));
         k.set(to, scale * k.get(from));
@@ -103,13 +104,13 @@ pub(super) fn normalize(script: &mut Script, from: Slot, squared: Slot, to: Slot
 
 pub(super) struct Arnoldi {
     pub(super) space: Space,
-    preconditioner: Preconditioner,
+    preconditioner: Preconditioning,
     tuning: Option<Duration>,
-    /// The steps in a batch, which is what runs between two looks from the host.
+    /// The steps in a batch, which is what runs between two reads by the host.
     stride: usize,
     /// Each is planned when it is first needed.
     batches: Vec<Routine>,
-    /// The scalars as of the last look.
+    /// The scalars as last read.
     scalars: Vec<Complex64>,
 }
 
@@ -117,7 +118,7 @@ impl Arnoldi {
     pub(super) fn new<T: Element>(
         machine: &Machine<T>,
         space: Space,
-        preconditioner: Preconditioner,
+        preconditioner: Preconditioning,
         tuning: Option<Duration>,
     ) -> Self {
         let mut typical = machine.script();
@@ -126,7 +127,7 @@ impl Arnoldi {
             space,
             preconditioner,
             tuning,
-            stride: machine.runs_per_look(&typical).min(8),
+            stride: machine.runs_per_check(&typical).min(8),
             batches: Vec::new(),
             scalars: Vec::new(),
         }
@@ -156,7 +157,7 @@ impl Arnoldi {
         }
         if step.is_multiple_of(self.stride) {
             machine.run(&mut self.batches[batch], operators)?;
-            self.scalars = machine.look()?;
+            self.scalars = machine.read_scalars()?;
         }
         let own = &self.scalars[space.column(step)..];
         let sums = (0..=step).map(|row| own[row] + own[space.length + row]);
@@ -172,6 +173,6 @@ impl Arnoldi {
         mut weights: Vec<Complex64>,
     ) -> Result<()> {
         weights.resize(self.space.length, Complex64::ZERO);
-        machine.tell(self.space.first[1], weights)
+        machine.write_scalars(self.space.first[1], weights)
     }
 }

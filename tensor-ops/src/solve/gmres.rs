@@ -6,8 +6,8 @@ use num_complex::Complex64;
 
 use super::Outcome;
 use super::arnoldi::{Arnoldi, Space};
-use super::kernel::Slot;
-use super::linear::{Leg, Preconditioner, R, RR, SCALARS, VECTORS, X};
+use super::kernel::Variable;
+use super::linear::{Cycle, Preconditioning, R, RR, SCALARS, VECTORS, X};
 use super::machine::{Machine, Operators, Routine};
 use crate::{Element, Result};
 
@@ -31,11 +31,11 @@ impl Gmres {
     pub(super) fn new<T: Element>(
         machine: &mut Machine<T>,
         length: usize,
-        preconditioner: Preconditioner,
+        preconditioner: Preconditioning,
         tuning: Option<Duration>,
     ) -> Result<Self> {
         let (space, mut start, mut update) = (space(length), machine.script(), machine.script());
-        space.start(&mut start, R, Slot::Scalar(RR));
+        space.start(&mut start, R, Variable::Scalar(RR));
         space.combine(&mut update);
         let change = preconditioner.apply(&mut update, space.work(), space.spare());
         update.fuse("update x", |k| k.set(X, k.get(X) + k.get(change)));
@@ -51,16 +51,16 @@ impl Gmres {
         &mut self,
         machine: &mut Machine<T>,
         operators: &mut Operators<'_, T>,
-        leg: Leg<'_>,
+        cycle: Cycle<'_>,
     ) -> Result<(usize, Outcome)> {
         machine.run(&mut self.start, operators)?;
         let mut problem = LeastSquares {
             columns: Vec::new(),
             rotations: Vec::new(),
-            right: vec![leg.residual.into()],
+            right: vec![cycle.residual.into()],
         };
         let mut outcome = Outcome::IterationLimit;
-        for step in 0..leg.most_iterations.min(self.arnoldi.space.length) {
+        for step in 0..cycle.most_iterations.min(self.arnoldi.space.length) {
             let column = self.arnoldi.column(machine, operators, step)?;
             if !column.iter().all(|element| element.is_finite()) {
                 return Ok((0, Outcome::NotFinite));
@@ -69,16 +69,16 @@ impl Gmres {
                 outcome = Outcome::Breakdown;
                 break;
             };
-            if residual <= leg.target {
+            if residual <= cycle.target {
                 outcome = Outcome::Converged;
                 break;
             }
             if self.arnoldi.ends_batch(step) {
-                (leg.progress)(step + 1, residual);
+                (cycle.progress)(step + 1, residual);
             }
         }
         let iterations = problem.columns.len();
-        (leg.progress)(iterations, problem.right[iterations].norm());
+        (cycle.progress)(iterations, problem.right[iterations].norm());
         self.arnoldi.weigh(machine, problem.solve())?;
         machine.run(&mut self.update, operators)?;
         Ok((iterations, outcome))

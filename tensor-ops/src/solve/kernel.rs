@@ -6,9 +6,9 @@ use crate::ops::View;
 use crate::ops::fused::{Pass, Symbol};
 use crate::{DType, Reduction};
 
-/// Part of a solver's state. A step runs over the elements of a vector, and perhaps over a basis.
+/// Segment of a solver's state. A step runs over the elements of a vector, and perhaps over a basis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Slot {
+pub(super) enum Variable {
     Scalar(usize),
     Vector(usize),
     /// This many scalars from the first, one for each vector of a basis.
@@ -31,17 +31,19 @@ impl Geometry {
         (self.len * self.dtype.size()).next_multiple_of(ALIGNMENT)
     }
 
-    /// A slot as a matrix, with a row for each vector of a basis and a column for each element.
-    pub(super) fn view(self, slot: Slot) -> View {
-        let (first, count) = match slot {
-            Slot::Scalar(first) | Slot::Vector(first) => (first, 1),
-            Slot::Scalars(first, count) | Slot::Basis(first, count) => (first, count),
+    /// A variable as a matrix, with a row for each vector of a basis and a column for each element.
+    pub(super) fn view(self, variable: Variable) -> View {
+        let (first, count) = match variable {
+            Variable::Scalar(first) | Variable::Vector(first) => (first, 1),
+            Variable::Scalars(first, count) | Variable::Basis(first, count) => (first, count),
         };
         let (dtype, size) = (self.dtype, self.dtype.size());
         // Scalars claim no more alignment than any has, so that passes over them share kernels.
-        let (buffer, len, pitch, alignment) = match slot {
-            Slot::Vector(_) | Slot::Basis(..) => (0, self.len, self.pitch() / size, ALIGNMENT),
-            Slot::Scalar(_) | Slot::Scalars(..) => (1, 1, 1, size),
+        let (buffer, len, pitch, alignment) = match variable {
+            Variable::Vector(_) | Variable::Basis(..) => {
+                (0, self.len, self.pitch() / size, ALIGNMENT)
+            }
+            Variable::Scalar(_) | Variable::Scalars(..) => (1, 1, 1, size),
         };
         let (shape, strides) = ([count, len][..].into(), [pitch as isize, 1][..].into());
         let layout = Layout {
@@ -60,32 +62,26 @@ impl Geometry {
     }
 }
 
-/// A [`Pass`] whose views are slots. Every read sees the state from before the pass.
+/// A [`Pass`] whose views are variables. Every read sees the state from before the pass.
 pub(super) struct StatePass(pub(super) Pass, pub(super) Geometry);
 
 impl StatePass {
-    pub(super) fn get(&self, slot: Slot) -> Symbol<'_> {
-        self.0.read(&self.1.view(slot))
+    pub(super) fn get(&self, variable: Variable) -> Symbol<'_> {
+        self.0.read(&self.1.view(variable))
     }
 
     pub(super) fn constant(&self, value: f64) -> Symbol<'_> {
         self.0.constant(value, self.1.dtype)
     }
 
-    /// Stores a value, summed over whatever the slot does not run along.
-    pub(super) fn set(&self, slot: Slot, value: Symbol<'_>) {
-        self.0.store(&self.1.view(slot), value);
+    /// Stores a value, summed over whatever the variable does not run along.
+    pub(super) fn set(&self, variable: Variable, value: Symbol<'_>) {
+        self.0.store(&self.1.view(variable), value);
     }
 
-    /// As [`set`](Self::set), but adds to what the slot holds.
-    pub(super) fn add_to(&self, slot: Slot, value: Symbol<'_>) {
+    /// As [`set`](Self::set), but adds to what the variable holds.
+    pub(super) fn add_to(&self, variable: Variable, value: Symbol<'_>) {
         self.0
-            .reduce(&self.1.view(slot), value, Reduction::Sum, true);
-    }
-
-    /// As [`set`](Self::set), but with the greatest value in place of the sum.
-    pub(super) fn set_max(&self, slot: Slot, value: Symbol<'_>) {
-        self.0
-            .reduce(&self.1.view(slot), value, Reduction::Max, false);
+            .reduce(&self.1.view(variable), value, Reduction::Sum, true);
     }
 }

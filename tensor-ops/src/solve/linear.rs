@@ -1,17 +1,17 @@
-//! Solves linear systems: the options, and the loop that judges a method by the true residual.
+//! Solves linear systems: the options, and the loop that checks a method against the true residual.
 
 use std::fmt;
 use std::time::Duration;
 
 use super::gmres::Gmres;
-use super::kernel::{Slot, StatePass};
+use super::kernel::{StatePass, Variable};
 use super::machine::{Machine, Operators, Routine, Script};
 use super::operator::Action;
 use super::recurrence::{self, Recurrence};
-use super::{Operator, Outcome, Progress};
+use super::{Operator, Outcome, ProgressCallback, probe};
 use crate::base::options::named_variants;
 use crate::ops::fused::Symbol;
-use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, UnaryOp, einsum};
+use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, einsum};
 
 /// A Krylov method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +43,8 @@ pub struct Solution<T> {
     pub outcome: Outcome,
     /// The iterations that went into `x`.
     pub iterations: usize,
-    /// `‖b − A·x‖ / ‖b‖`, computed afresh from `x`. It is 0 if `b` is zero.
+    /// `‖b − A·x‖ / ‖b‖`, computed afresh from `x`: the largest of any right-hand side. It is 0
+    /// if `b` is zero.
     pub relative_residual: f64,
 }
 
@@ -66,36 +67,35 @@ pub struct Solver<'a, T> {
     method: Method,
     /// The operator, and then any preconditioner of the user's.
     operators: Vec<Operator<'a, T>>,
-    preconditioner: Preconditioner,
+    preconditioner: Preconditioning,
     rtol: f64,
     max_iterations: Option<usize>,
     restart: usize,
     tuning: Option<Duration>,
-    progress: Option<Progress<'a>>,
+    progress: Option<ProgressCallback<'a>>,
     prepared: Option<Prepared<T>>,
 }
 
-/// The vectors and scalars that every method has. The system is scaled so that `B` is near 1.
-pub(super) const X: Slot = Slot::Vector(0);
-pub(super) const R: Slot = Slot::Vector(1);
-const B: Slot = Slot::Vector(2);
+/// The vectors and scalars that every method has. The system is scaled so that each right-hand side
+/// in `B` is near 1.
+pub(super) const X: Variable = Variable::Vector(0);
+pub(super) const R: Variable = Variable::Vector(1);
+const B: Variable = Variable::Vector(2);
 /// The inverse of the diagonal, which is the last of them.
-const INVERSE: Slot = Slot::Vector(3);
+const INVERSE: Variable = Variable::Vector(3);
 pub(super) const VECTORS: usize = 4;
 /// The squared norm of `R`.
 pub(super) const RR: usize = 0;
-const LARGEST: usize = 1;
-const SCALE: usize = 2;
-pub(super) const SCALARS: usize = 3;
+pub(super) const SCALARS: usize = 1;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Preconditioner {
+pub(super) enum Preconditioning {
     None,
     Jacobi,
     Operator,
 }
 
-impl Preconditioner {
+impl Preconditioning {
     /// The preconditioned value of a vector's element, unless that takes a step of its own.
     pub(super) fn inline<'k>(self, kernel: &'k StatePass, value: Symbol<'k>) -> Option<Symbol<'k>> {
         match self {
@@ -106,7 +106,7 @@ impl Preconditioner {
     }
 
     /// Preconditions a vector, and says where the result is: in `spare`, or still in `from`.
-    pub(super) fn apply(self, script: &mut Script, from: Slot, spare: Slot) -> Slot {
+    pub(super) fn apply(self, script: &mut Script, from: Variable, spare: Variable) -> Variable {
         match self {
             Self::None => return from,
             Self::Jacobi => script.fuse("Jacobi", |k| k.set(spare, k.get(INVERSE) * k.get(from))),
@@ -117,12 +117,12 @@ impl Preconditioner {
 }
 
 /// What a method is asked to do from the residual in `R`.
-pub(super) struct Leg<'p> {
+pub(super) struct Cycle<'p> {
     pub(super) residual: f64,
     /// The norm of the residual at which to stop.
     pub(super) target: f64,
     pub(super) most_iterations: usize,
-    /// Takes the iterations of this leg and the norm of the residual.
+    /// Takes the iterations of this cycle and the norm of the residual.
     pub(super) progress: &'p mut dyn FnMut(usize, f64),
 }
 
@@ -133,10 +133,31 @@ enum Iteration {
 
 struct Prepared<T> {
     machine: Machine<T>,
-    measure: Routine,
-    rescale: Routine,
     residual: Routine,
     iteration: Iteration,
+    /// Whether the operators are Hermitian, once CG has failed on them.
+    hermitian: Option<bool>,
+}
+
+/// The right-hand sides in `B`.
+struct Columns {
+    /// The axes that each runs along.
+    axes: Vec<usize>,
+    norms: Vec<f64>,
+}
+
+impl<T: Element> Prepared<T> {
+    /// Puts the true residual in `R`, and gives its norm and the worst relative one of a column.
+    fn measure(&mut self, operators: &mut Operators<'_, T>, columns: &Columns) -> Result<[f64; 2]> {
+        self.machine.run(&mut self.residual, operators)?;
+        let whole = self.machine.read_scalars()?[RR].re.sqrt();
+        if columns.norms.len() == 1 || !whole.is_finite() {
+            return Ok([whole, whole / columns.norms[0]]);
+        }
+        let each = probe::norms(&self.machine.view(R), &columns.axes)?;
+        let pairs = each.iter().zip(&columns.norms).filter(|pair| *pair.1 > 0.0);
+        Ok([whole, pairs.fold(0.0, |worst, (r, b)| (r / b).max(worst))])
+    }
 }
 
 impl<'a, T: Element> Solver<'a, T> {
@@ -147,7 +168,7 @@ impl<'a, T: Element> Solver<'a, T> {
             method,
             tuning: operator.tuning(),
             operators: vec![operator],
-            preconditioner: Preconditioner::None,
+            preconditioner: Preconditioning::None,
             rtol: super::default_tolerance(T::DTYPE),
             max_iterations: None,
             restart: 30,
@@ -159,7 +180,7 @@ impl<'a, T: Element> Solver<'a, T> {
     /// Preconditions with the inverse of the diagonal. The operator must be a matrix.
     pub fn jacobi(mut self) -> Self {
         self.operators.truncate(1);
-        (self.preconditioner, self.prepared) = (Preconditioner::Jacobi, None);
+        (self.preconditioner, self.prepared) = (Preconditioning::Jacobi, None);
         self
     }
 
@@ -167,11 +188,12 @@ impl<'a, T: Element> Solver<'a, T> {
     pub fn preconditioner(mut self, inverse: impl Into<Operator<'a, T>>) -> Self {
         self = self.jacobi();
         self.operators.push(inverse.into());
-        self.preconditioner = Preconditioner::Operator;
+        self.preconditioner = Preconditioning::Operator;
         self
     }
 
-    /// Stops at `‖b − A·x‖ ≤ rtol · ‖b‖`. The default is 1e-8, or 1e-5 in single precision.
+    /// Stops when `‖b − A·x‖ ≤ rtol · ‖b‖` for each right-hand side. The default is 1e-8, or 1e-5
+    /// in single precision.
     pub fn rtol(mut self, rtol: f64) -> Self {
         self.rtol = rtol;
         self
@@ -196,7 +218,7 @@ impl<'a, T: Element> Solver<'a, T> {
         self
     }
 
-    /// Calls `callback` whenever the host looks at the device, with the iterations so far and the
+    /// Calls `callback` whenever the host reads the device, with the iterations so far and the
     /// method's own estimate of the relative residual.
     pub fn on_progress(mut self, callback: impl FnMut(usize, f64) + 'a) -> Self {
         self.progress = Some(Box::new(callback));
@@ -204,7 +226,8 @@ impl<'a, T: Element> Solver<'a, T> {
     }
 
     /// Solves for a right-hand side of any shape that the operator takes. A matrix takes `[rows]`,
-    /// or `[rows, ..]` as one system with the norm of the whole.
+    /// or `[rows, ..]` as many right-hand sides, each of which must meet the tolerance. Any other
+    /// operator maps the whole tensor, which is then one right-hand side.
     ///
     /// # Errors
     ///
@@ -250,68 +273,72 @@ impl<'a, T: Element> Solver<'a, T> {
             Some(prepared) => prepared,
             None => self.prepare(&b)?,
         };
-        let (machine, operators) = (&mut prepared.machine, &mut self.operators[..]);
-        machine.load(B, b.clone())?;
-        machine.load(X, guess.unwrap_or(solution.x.view()))?;
-        machine.run(&mut prepared.measure, operators)?;
-        let largest = machine.look()?[LARGEST].re;
-        if !largest.is_finite() {
+        let axes = match self.operators[0].0 {
+            Action::Matrix(_) => vec![0],
+            _ => Vec::from_iter(0..b.shape().len()),
+        };
+        let largest = probe::maxima(&b, &axes)?;
+        if !largest.iter().all(|size| size.is_finite()) {
             (solution.outcome, solution.relative_residual) = (Outcome::NotFinite, f64::NAN);
-        } else if largest > 0.0 {
+        } else if largest.iter().any(|&size| size > 0.0) {
             // A power of two changes no digit, and keeps squares from overflowing or vanishing.
-            let reach = if T::DTYPE.is_double() { 1000.0 } else { 120.0 };
-            let scale = largest.log2().floor().clamp(-reach, reach).exp2();
-            machine.tell(SCALE, [scale.recip()])?;
-            machine.run(&mut prepared.rescale, operators)?;
-            self.iterate(&mut prepared, &mut solution)?;
-            let [scale, zero] = [scale, 0.0].map(|factor| T::Scalar::from_complex(factor.into()));
-            let x = [prepared.machine.view(X)];
-            crate::Einsum::new("...")?.run_scaled_into(scale, x, zero, &mut solution.x)?;
-            self.confirm(&mut prepared, b, &mut solution)?;
+            let scale = |tensor: &TensorView<'_, T>, sign: f64, offset: f64| {
+                let exponents = largest.iter().map(|&size| match size > 0.0 {
+                    true => sign * (size.log2().floor() + offset),
+                    false => f64::NEG_INFINITY,
+                });
+                probe::scaled(tensor, axes.len(), exponents)
+            };
+            let machine = &mut prepared.machine;
+            let gain = 2.0 * machine.gains[0].log2().round();
+            machine.load(B, scale(&b, -1.0, 0.0)?.view())?;
+            match guess {
+                Some(guess) => machine.load(X, scale(&guess, -1.0, gain)?.view())?,
+                None => machine.load(X, solution.x.view())?,
+            }
+            let columns = Columns {
+                norms: probe::norms(&machine.view(B), &axes)?,
+                axes: axes.clone(),
+            };
+            self.iterate(&mut prepared, &columns, &mut solution)?;
+            solution.x = scale(&prepared.machine.view(X), 1.0, gain)?;
+
+            // Scaling back may have overflowed or lost digits.
+            let smallest = if T::DTYPE.is_double() { 1e-200 } else { 1e-20 };
+            let is_safe = |(x, b): (f64, &f64)| *b == 0.0 || (smallest..f64::INFINITY).contains(&x);
+            let sizes = probe::maxima(&solution.x.view(), &axes)?;
+            if !sizes.into_iter().zip(&largest).all(is_safe) {
+                (prepared.machine).load(X, scale(&solution.x.view(), -1.0, gain)?.view())?;
+                let [_, relative] = prepared.measure(&mut self.operators, &columns)?;
+                solution.relative_residual = relative;
+                if !relative.is_finite() {
+                    solution.outcome = Outcome::NotFinite;
+                } else if solution.outcome == Outcome::Converged && relative > self.rtol {
+                    solution.outcome = Outcome::Stagnated;
+                }
+            }
         }
         self.prepared = Some(prepared);
         Ok(solution)
     }
 
-    /// Judges a solution anew if scaling it back may have overflowed or lost digits.
-    fn confirm(
+    /// Starts the method again from the true residual, for as long as that helps.
+    fn iterate(
         &mut self,
         prepared: &mut Prepared<T>,
-        b: TensorView<'_, T>,
+        columns: &Columns,
         solution: &mut Solution<T>,
     ) -> Result<()> {
-        let (machine, operators) = (&mut prepared.machine, &mut self.operators[..]);
-        machine.load(B, solution.x.view())?;
-        machine.run(&mut prepared.measure, operators)?;
-        let smallest = if T::DTYPE.is_double() { 1e-200 } else { 1e-20 };
-        if (smallest..f64::INFINITY).contains(&machine.look()?[LARGEST].re) {
-            return Ok(());
-        }
-        machine.load(B, b)?;
-        machine.load(X, solution.x.view())?;
-        machine.run(&mut prepared.rescale, operators)?;
-        let norm = machine.look()?[RR].re.sqrt();
-        machine.run(&mut prepared.residual, operators)?;
-        solution.relative_residual = machine.look()?[RR].re.sqrt() / norm;
-        if !solution.relative_residual.is_finite() {
-            solution.outcome = Outcome::NotFinite;
-        } else if solution.outcome == Outcome::Converged && solution.relative_residual > self.rtol {
-            solution.outcome = Outcome::Stagnated;
-        }
-        Ok(())
-    }
-
-    /// Starts the method again from the true residual, for as long as that helps.
-    fn iterate(&mut self, prepared: &mut Prepared<T>, solution: &mut Solution<T>) -> Result<()> {
-        let (machine, operators) = (&mut prepared.machine, &mut self.operators[..]);
-        let norm = machine.look()?[RR].re.sqrt();
-        let most = (self.max_iterations).unwrap_or(machine.len().saturating_mul(10));
+        // The method sees one residual. If that suits the smallest column, it suits them all.
+        let norms = columns.norms.iter().filter(|&&norm| norm > 0.0);
+        let norm = norms.fold(f64::INFINITY, |least, &norm| least.min(norm));
+        let most = (self.max_iterations).unwrap_or(prepared.machine.len().saturating_mul(10));
         let (mut before, mut claim, mut target) =
             (f64::INFINITY, Outcome::IterationLimit, self.rtol * norm);
         loop {
-            machine.run(&mut prepared.residual, operators)?;
-            let residual = machine.look()?[RR].re.sqrt();
-            solution.relative_residual = residual / norm;
+            let [residual, relative] = prepared.measure(&mut self.operators, columns)?;
+            let (machine, operators) = (&mut prepared.machine, &mut self.operators[..]);
+            solution.relative_residual = relative;
             solution.outcome = match claim {
                 _ if solution.relative_residual <= self.rtol => Outcome::Converged,
                 _ if !residual.is_finite() => Outcome::NotFinite,
@@ -331,7 +358,7 @@ impl<'a, T: Element> Solver<'a, T> {
                             callback(done + iterations, residual / norm);
                         }
                     };
-                    let leg = Leg {
+                    let cycle = Cycle {
                         residual,
                         target,
                         most_iterations: most - done,
@@ -339,43 +366,42 @@ impl<'a, T: Element> Solver<'a, T> {
                     };
                     let iterations;
                     (iterations, claim) = match &mut prepared.iteration {
-                        Iteration::Recurrence(own) => own.advance(machine, operators, leg)?,
-                        Iteration::Gmres(own) => own.advance(machine, operators, leg)?,
+                        Iteration::Recurrence(own) => own.advance(machine, operators, cycle)?,
+                        Iteration::Gmres(own) => own.advance(machine, operators, cycle)?,
                     };
                     (solution.iterations, before) = (done + iterations, residual);
                     continue;
                 }
             };
+            if self.method == Method::Cg && solution.outcome != Outcome::Converged {
+                if prepared.hermitian.is_none() {
+                    prepared.hermitian = Some(probe::are_hermitian(machine, operators)?);
+                }
+                if prepared.hermitian == Some(false) {
+                    solution.outcome = Outcome::NotHermitian;
+                }
+            }
             return Ok(());
         }
     }
 
-    fn prepare(&self, b: &TensorView<'_, T>) -> Result<Prepared<T>> {
+    fn prepare(&mut self, b: &TensorView<'_, T>) -> Result<Prepared<T>> {
         let length = self.restart.min(b.layout.len());
         let state = match self.method {
             Method::Gmres => Gmres::state(length)?,
             Method::Cg | Method::BiCgStab => recurrence::state(self.method, self.preconditioner),
         };
         let mut machine = Machine::new(&self.operators, b, state)?;
-        if self.preconditioner == Preconditioner::Jacobi {
-            let inverse = inverse_diagonal(&self.operators)?;
-            machine.load(INVERSE, inverse.view())?;
+        match self.preconditioner {
+            Preconditioning::Jacobi => load_inverse_diagonal(&mut machine, &self.operators)?,
+            _ => probe::balance(&mut machine, &mut self.operators)?,
         }
-        let [mut measure, mut rescale, mut residual] = [(); 3].map(|()| machine.script());
-        measure.fuse("largest element", |k| {
-            k.set_max(Slot::Scalar(LARGEST), k.get(B).map(UnaryOp::Abs));
-        });
-        rescale.fuse("scale the system", |k| {
-            let scale = k.get(Slot::Scalar(SCALE));
-            k.set(X, scale * k.get(X));
-            k.set(B, scale * k.get(B));
-            k.set(Slot::Scalar(RR), (scale * k.get(B)).squared());
-        });
+        let mut residual = machine.script();
         residual.apply(0, X, R);
         residual.fuse("true residual", |k| {
             let r = k.get(B) - k.get(R);
             k.set(R, r);
-            k.set(Slot::Scalar(RR), r.squared());
+            k.set(Variable::Scalar(RR), r.squared());
         });
         let (preconditioner, tuning) = (self.preconditioner, self.tuning);
         let iteration = match self.method {
@@ -393,8 +419,7 @@ impl<'a, T: Element> Solver<'a, T> {
             )?),
         };
         Ok(Prepared {
-            measure: machine.compile(measure, None)?,
-            rescale: machine.compile(rescale, None)?,
+            hermitian: None,
             residual: machine.compile(residual, None)?,
             iteration,
             machine,
@@ -402,21 +427,29 @@ impl<'a, T: Element> Solver<'a, T> {
     }
 }
 
-fn inverse_diagonal<T: Element>(operators: &Operators<'_, T>) -> Result<Tensor<T>> {
+/// Also sets the operator's gain, so that its diagonal is centred on 1.
+fn load_inverse_diagonal<T: Element>(
+    machine: &mut Machine<T>,
+    operators: &Operators<'_, T>,
+) -> Result<()> {
     let Action::Matrix(matrix) = &operators[0].0 else {
         let text = "Jacobi needs a matrix; give any other operator a `preconditioner`";
         return Err(Error::Solver(text.to_owned()));
     };
     let mut diagonal = einsum("ii->i", [matrix])?;
     let mut values = diagonal.to_vec()?;
+    let roots = || values.iter().map(|value| value.to_complex().norm().sqrt());
+    let centre = roots().fold(f64::MAX, f64::min) * roots().fold(0.0, f64::max);
+    let gain = probe::gain(T::DTYPE, centre);
+    machine.gains[0] = gain;
     for (row, value) in values.iter_mut().enumerate() {
         if *value == T::zeroed() {
             return Err(Error::ZeroDiagonal { row });
         }
-        *value = T::from_complex(value.to_complex().finv());
+        *value = T::from_complex((value.to_complex() * gain * gain).finv());
     }
     diagonal.copy_from_slice(&values)?;
-    Ok(diagonal)
+    machine.load(INVERSE, diagonal.view())
 }
 
 impl<T: Element> fmt::Debug for Solver<'_, T> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use num_complex::Complex64;
 
-use super::kernel::{Geometry, Slot, StatePass};
+use super::kernel::{Geometry, StatePass, Variable};
 use super::operator::{Action, Operator};
 use crate::backend::{Contents, Effort, PlanOptions, Replays, RunMemory, Storage};
 use crate::base::layout::Layout;
@@ -17,9 +17,9 @@ use crate::ops::{Arguments, Call, Op, View};
 use crate::runtime::{Arrangement, Executable};
 use crate::{Device, Einsum, Element, Error, Operand, Result, Tensor, TensorView, TensorViewMut};
 
-/// The work between two looks from the host should take as long as this many launches.
-const LAUNCHES_PER_LOOK: f64 = 1000.0;
-const MOST_PER_LOOK: usize = 32;
+/// The work between two convergence checks on the host should take as long as this many launches.
+const LAUNCHES_PER_CHECK: f64 = 1000.0;
+pub(super) const MOST_PER_CHECK: usize = 32;
 
 /// The operators that a solver applies, of which the first is that of the problem.
 pub(super) type Operators<'a, T> = [Operator<'a, T>];
@@ -27,6 +27,7 @@ pub(super) type Operators<'a, T> = [Operator<'a, T>];
 /// Steps over the state, and applications of operators, in order.
 pub(super) struct Script {
     geometry: Geometry,
+    gains: [f64; 2],
     lines: Vec<Line>,
 }
 
@@ -37,7 +38,7 @@ enum Line {
 
 /// An operator's number, and the vectors that it reads and writes.
 #[derive(Clone, Copy)]
-struct Application(usize, Slot, Slot);
+struct Application(usize, Variable, Variable);
 
 impl Script {
     pub(super) fn fuse(&mut self, description: &'static str, write: impl FnOnce(&StatePass)) {
@@ -47,26 +48,38 @@ impl Script {
             .push(Line::Step(Box::new(pass.0.finish(description))));
     }
 
-    pub(super) fn apply(&mut self, operator: usize, from: Slot, to: Slot) {
+    pub(super) fn apply(&mut self, operator: usize, from: Variable, to: Variable) {
+        let gain = self.gains[operator];
+        if gain != 1.0 {
+            self.fuse("scale", |k| k.set(from, k.get(from) * k.constant(gain)));
+        }
         self.lines
             .push(Line::Apply(Application(operator, from, to)));
+        if gain != 1.0 {
+            self.fuse("scale", |k| {
+                k.set(from, k.get(from) * k.constant(gain.recip()));
+                k.set(to, k.get(to) * k.constant(gain));
+            });
+        }
     }
 }
 
 /// A script that is ready to run.
 pub(super) struct Routine {
-    parts: Vec<Part>,
+    parts: Vec<Segment>,
     /// A graph would not pay for itself in a routine that runs once.
     has_run: bool,
 }
 
-enum Part {
+enum Segment {
     Program(Box<Executable>, Replays),
     Call(Application),
 }
 
 pub(super) struct Machine<T> {
     pub(super) device: Device,
+    /// In scripts begun from now on, each operator's input and its output are multiplied by this.
+    pub(super) gains: [f64; 2],
     /// That of one vector.
     layout: Layout,
     geometry: Geometry,
@@ -106,6 +119,7 @@ impl<T: Element> Machine<T> {
         let bytes = bytes.ok_or_else(|| Error::TooLarge("the solver's basis".to_owned()))?;
         let mut machine = Self {
             device: device.clone(),
+            gains: [1.0; 2],
             layout,
             geometry,
             vectors: device.backend().allocate(bytes, Contents::Zeros)?,
@@ -144,10 +158,10 @@ impl<T: Element> Machine<T> {
             self.device.check_holds(input.device)?;
             inputs.push(input.describe(Buffer::Input(index)));
         }
-        inputs.insert(position, self.shaped(Slot::Vector(0)));
+        inputs.insert(position, self.shaped(Variable::Vector(0)));
         let op = Op::contract(einsum, Scaling::new(inputs.len(), PLAIN));
         let (outputs, scalars) = (
-            vec![self.shaped(Slot::Vector(1))],
+            vec![self.shaped(Variable::Vector(1))],
             PLAIN.map(Coefficient::Constant).into(),
         );
         let mut call = Call {
@@ -162,7 +176,7 @@ impl<T: Element> Machine<T> {
     }
 
     /// A vector of the state, in the shape that the operators take.
-    fn shaped(&self, vector: Slot) -> View {
+    fn shaped(&self, vector: Variable) -> View {
         let view = self.geometry.view(vector);
         let layout = Layout {
             offset: view.layout.offset,
@@ -197,12 +211,13 @@ impl<T: Element> Machine<T> {
     pub(super) fn script(&self) -> Script {
         Script {
             geometry: self.geometry,
+            gains: self.gains,
             lines: Vec::new(),
         }
     }
 
-    /// How many times a script should run between two looks from the host.
-    pub(super) fn runs_per_look(&self, script: &Script) -> usize {
+    /// How many times a script should run between two convergence checks on the host.
+    pub(super) fn runs_per_check(&self, script: &Script) -> usize {
         let mut program = Program::default();
         for line in &script.lines {
             if !matches!(self.lower(line, &mut program), Ok(None)) {
@@ -216,8 +231,8 @@ impl<T: Element> Machine<T> {
             .iter()
             .map(|step| backend.seconds(&step.problem))
             .sum();
-        let runs = LAUNCHES_PER_LOOK * backend.launch_seconds() / seconds;
-        (runs as usize).clamp(1, MOST_PER_LOOK)
+        let runs = LAUNCHES_PER_CHECK * backend.launch_seconds() / seconds;
+        (runs as usize).clamp(1, MOST_PER_CHECK)
     }
 
     /// Plans a script, and tunes it if there is a budget for that.
@@ -226,7 +241,7 @@ impl<T: Element> Machine<T> {
         for line in &script.lines {
             if let Some(application) = self.lower(line, &mut program)? {
                 parts.push(self.plan(mem::take(&mut program), tuning)?);
-                parts.push(Part::Call(application));
+                parts.push(Segment::Call(application));
             }
         }
         parts.push(self.plan(program, tuning)?);
@@ -234,7 +249,7 @@ impl<T: Element> Machine<T> {
         Ok(Routine { parts, has_run })
     }
 
-    fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Part> {
+    fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Segment> {
         let effort = tuning.map_or(Effort::Reused, |budget| Effort::Tuned { budget });
         let (backend, options) = (self.device.backend(), PlanOptions::new(effort));
         let executable = Executable::new(program, backend, &options, Arrangement::InOrder, None)?;
@@ -242,7 +257,7 @@ impl<T: Element> Machine<T> {
         if bytes > self.scratch.1 {
             self.scratch = (backend.allocate(bytes, Contents::ForOverwrite)?, bytes);
         }
-        Ok(Part::Program(Box::new(executable), Replays::default()))
+        Ok(Segment::Program(Box::new(executable), Replays::default()))
     }
 
     /// Enqueues a routine. `operators` are those that the machine was made with.
@@ -254,9 +269,10 @@ impl<T: Element> Machine<T> {
         let (backend, inputs) = (self.device.backend(), operands(operators));
         for part in &mut routine.parts {
             let (executable, replays) = match part {
-                Part::Program(executable, replays) => (executable, replays),
-                &mut Part::Call(Application(operator, from, to)) => {
-                    let [from, to] = [from, to].map(|slot| self.geometry.view(slot).bytes());
+                Segment::Program(executable, replays) => (executable, replays),
+                &mut Segment::Call(Application(operator, from, to)) => {
+                    let [from, to] =
+                        [from, to].map(|variable| self.geometry.view(variable).bytes());
                     let middle = from.start.max(to.start);
                     let (low, high) = self.vectors.bytes_mut().split_at_mut(middle);
                     let (x, y) = match from.start < to.start {
@@ -286,7 +302,7 @@ impl<T: Element> Machine<T> {
         Ok(())
     }
 
-    pub(super) fn view(&self, vector: Slot) -> TensorView<'_, T> {
+    pub(super) fn view(&self, vector: Variable) -> TensorView<'_, T> {
         let bytes = self
             .vectors
             .bytes()
@@ -295,7 +311,7 @@ impl<T: Element> Machine<T> {
     }
 
     /// Copies a tensor into a vector. One with fewer axes is repeated along the last ones.
-    pub(super) fn load(&mut self, vector: Slot, from: TensorView<'_, T>) -> Result<()> {
+    pub(super) fn load(&mut self, vector: Variable, from: TensorView<'_, T>) -> Result<()> {
         let mut shape = from.shape().to_vec();
         shape.resize(self.layout.shape.len(), 1);
         let from = from.reshape(shape)?.broadcast(&self.layout.shape)?;
@@ -308,7 +324,7 @@ impl<T: Element> Machine<T> {
     }
 
     /// Waits for the device, and gives every scalar.
-    pub(super) fn look(&self) -> Result<Vec<Complex64>> {
+    pub(super) fn read_scalars(&self) -> Result<Vec<Complex64>> {
         Ok(self
             .scalars
             .to_vec()?
@@ -318,7 +334,7 @@ impl<T: Element> Machine<T> {
     }
 
     /// Sets the scalars from `first` on.
-    pub(super) fn tell(
+    pub(super) fn write_scalars(
         &mut self,
         first: usize,
         values: impl IntoIterator<Item: Into<Complex64>>,
@@ -329,7 +345,7 @@ impl<T: Element> Machine<T> {
         let values: Vec<T> = values.collect();
         let bytes = self
             .geometry
-            .view(Slot::Scalars(first, values.len()))
+            .view(Variable::Scalars(first, values.len()))
             .bytes();
         let to = self.scalars.storage.bytes_mut().slice(bytes);
         self.device

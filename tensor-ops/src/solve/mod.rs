@@ -1,7 +1,7 @@
 //! Iterative solvers whose vectors and scalars stay on the device.
 //!
 //! An iteration is a program of operator applications and fused map-reduce steps (`kernel`), which
-//! a `machine` replays many at a time. The host only looks at the scalars in between.
+//! a `machine` replays many at a time. The host only reads the scalars in between.
 
 mod arnoldi;
 mod gmres;
@@ -10,7 +10,10 @@ mod lanczos;
 mod linear;
 mod machine;
 mod operator;
+mod probe;
 mod recurrence;
+mod three_term;
+mod tridiagonal;
 
 pub use lanczos::{Eigenpair, Lanczos};
 pub use linear::{Method, Solution, Solver};
@@ -23,7 +26,7 @@ use crate::{DType, Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The true residual is within the tolerance.
+    /// The true residual is within the tolerance of [`Solver::rtol`] or [`Lanczos::rtol`].
     Converged,
     /// The allowed iterations were used up.
     IterationLimit,
@@ -33,6 +36,8 @@ pub enum Outcome {
     Breakdown,
     /// A NaN or an infinity was given or has arisen.
     NotFinite,
+    /// CG did not converge, and its operator or preconditioner is not Hermitian.
+    NotHermitian,
 }
 
 named_variants!(
@@ -42,11 +47,12 @@ named_variants!(
     IterationLimit = "iteration-limit",
     Stagnated = "stagnated",
     Breakdown = "breakdown",
-    NotFinite = "not-finite"
+    NotFinite = "not-finite",
+    NotHermitian = "not-hermitian"
 );
 
 /// Takes the iterations so far and an estimate of the relative residual.
-type Progress<'a> = Box<dyn FnMut(usize, f64) + 'a>;
+type ProgressCallback<'a> = Box<dyn FnMut(usize, f64) + 'a>;
 
 fn default_tolerance(dtype: DType) -> f64 {
     if dtype.is_double() { 1e-8 } else { 1e-5 }

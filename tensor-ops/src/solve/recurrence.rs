@@ -3,30 +3,30 @@
 use std::time::Duration;
 
 use super::Outcome;
-use super::kernel::Slot::{Scalar, Vector};
-use super::kernel::{Slot, StatePass};
-use super::linear::{self, Leg, Method, Preconditioner, R, SCALARS, VECTORS, X};
+use super::kernel::Variable::{Scalar, Vector};
+use super::kernel::{StatePass, Variable};
+use super::linear::{self, Cycle, Method, Preconditioning, R, SCALARS, VECTORS, X};
 use super::machine::{Machine, Operators, Routine, Script};
 use crate::ops::fused::Symbol;
 use crate::{BinaryOp, Element, Result};
 
 /// The search direction, and the operator's image of it.
-const P: Slot = Vector(VECTORS);
-const Q: Slot = Vector(VECTORS + 1);
+const P: Variable = Vector(VECTORS);
+const Q: Variable = Vector(VECTORS + 1);
 
-/// The host sets these four before each leg. A status of 0 means running.
+/// The host sets these four before each cycle. A status of 0 means running.
 const STATUS: usize = SCALARS;
 const COUNT: usize = SCALARS + 1;
-const LIMIT: Slot = Scalar(SCALARS + 2);
-const TARGET: Slot = Scalar(SCALARS + 3);
-const RR: Slot = Scalar(linear::RR);
+const LIMIT: Variable = Scalar(SCALARS + 2);
+const TARGET: Variable = Scalar(SCALARS + 3);
+const RR: Variable = Scalar(linear::RR);
 /// The step along `P` is `RHO / SIGMA`.
-const RHO: Slot = Scalar(SCALARS + 4);
-const SIGMA: Slot = Scalar(SCALARS + 5);
-const NEXT_RHO: Slot = Scalar(SCALARS + 6);
+const RHO: Variable = Scalar(SCALARS + 4);
+const SIGMA: Variable = Scalar(SCALARS + 5);
+const NEXT_RHO: Variable = Scalar(SCALARS + 6);
 /// BiCGStab's second step is `TS / TT`.
-const TS: Slot = Scalar(SCALARS + 7);
-const TT: Slot = Scalar(SCALARS + 8);
+const TS: Variable = Scalar(SCALARS + 7);
+const TT: Variable = Scalar(SCALARS + 8);
 
 /// The outcome that each status from 1 on stands for.
 const OUTCOMES: [Outcome; 4] = [
@@ -37,10 +37,10 @@ const OUTCOMES: [Outcome; 4] = [
 ];
 
 /// How many vectors and scalars a method needs.
-pub(super) fn state(method: Method, preconditioner: Preconditioner) -> [usize; 2] {
+pub(super) fn state(method: Method, preconditioner: Preconditioning) -> [usize; 2] {
     let vectors = match (method, preconditioner) {
         (Method::Cg, _) => 2,
-        (_, Preconditioner::None) => 4,
+        (_, Preconditioning::None) => 4,
         _ => 6,
     };
     [VECTORS + vectors, SCALARS + 9]
@@ -54,8 +54,8 @@ fn step(k: &StatePass) -> (Symbol<'_>, Symbol<'_>) {
 }
 
 /// Counts the iteration, and stops if it is the last. The next would divide by `divisors`.
-fn judge(script: &mut Script, divisors: &[Slot]) {
-    script.fuse("count and judge", |k| {
+fn check_convergence(script: &mut Script, divisors: &[Variable]) {
+    script.fuse("convergence check", |k| {
         let [converged, limit, breakdown, not_finite] = [1.0, 2.0, 3.0, 4.0].map(|s| k.constant(s));
         let ((go, _), status) = (step(k), k.get(Scalar(STATUS)));
         let count = k.get(Scalar(COUNT)) + go;
@@ -65,8 +65,8 @@ fn judge(script: &mut Script, divisors: &[Slot]) {
         }
         next = (k.get(RR).with(BinaryOp::LessEqual, k.get(TARGET))).select(converged, next);
         next = go.select(next, breakdown);
-        for &slot in [RR, RHO, SIGMA].iter().chain(divisors) {
-            next = k.get(slot).is_finite().select(next, not_finite);
+        for &variable in [RR, RHO, SIGMA].iter().chain(divisors) {
+            next = k.get(variable).is_finite().select(next, not_finite);
         }
         k.set(Scalar(STATUS), status.select(status, next));
         k.set(Scalar(COUNT), count);
@@ -74,7 +74,7 @@ fn judge(script: &mut Script, divisors: &[Slot]) {
     });
 }
 
-fn start_cg(script: &mut Script, preconditioner: Preconditioner) {
+fn start_cg(script: &mut Script, preconditioner: Preconditioning) {
     let z = preconditioner.apply(script, R, Q);
     script.fuse("first direction", |k| {
         k.set(P, k.get(z));
@@ -82,7 +82,7 @@ fn start_cg(script: &mut Script, preconditioner: Preconditioner) {
     });
 }
 
-fn cg(script: &mut Script, preconditioner: Preconditioner) {
+fn cg(script: &mut Script, preconditioner: Preconditioning) {
     script.apply(0, P, Q);
     script.fuse("p·Ap", |k| k.set(SIGMA, k.get(P).dot(k.get(Q))));
     script.fuse("update r", |k| {
@@ -94,7 +94,7 @@ fn cg(script: &mut Script, preconditioner: Preconditioner) {
             k.set(NEXT_RHO, r.dot(z));
         }
     });
-    if preconditioner == Preconditioner::Operator {
+    if preconditioner == Preconditioning::Operator {
         preconditioner.apply(script, R, Q);
         script.fuse("r·z", |k| k.set(NEXT_RHO, k.get(R).dot(k.get(Q))));
     }
@@ -105,12 +105,12 @@ fn cg(script: &mut Script, preconditioner: Preconditioner) {
         k.set(X, go.select(x + alpha * p, x));
         k.set(P, go.select(z + k.get(NEXT_RHO) / k.get(RHO) * p, p));
     });
-    judge(script, &[NEXT_RHO]);
+    check_convergence(script, &[NEXT_RHO]);
 }
 
-const SHADOW: Slot = Vector(VECTORS + 2);
+const SHADOW: Variable = Vector(VECTORS + 2);
 
-fn start_bicgstab(script: &mut Script, _: Preconditioner) {
+fn start_bicgstab(script: &mut Script, _: Preconditioning) {
     script.fuse("first direction", |k| {
         k.set(P, k.get(R));
         k.set(SHADOW, k.get(R));
@@ -118,7 +118,7 @@ fn start_bicgstab(script: &mut Script, _: Preconditioner) {
     });
 }
 
-fn bicgstab(script: &mut Script, preconditioner: Preconditioner) {
+fn bicgstab(script: &mut Script, preconditioner: Preconditioning) {
     let t = Vector(VECTORS + 3);
     let y = preconditioner.apply(script, P, Vector(VECTORS + 4));
     script.apply(0, y, Q);
@@ -147,12 +147,12 @@ fn bicgstab(script: &mut Script, preconditioner: Preconditioner) {
         let beta = (k.get(NEXT_RHO) / k.get(SIGMA)).over(omega);
         k.set(P, go.select(k.get(R) + beta * (p - omega * k.get(Q)), p));
     });
-    judge(script, &[NEXT_RHO, TS, TT]);
+    check_convergence(script, &[NEXT_RHO, TS, TT]);
 }
 
 pub(super) struct Recurrence {
     start: Routine,
-    /// As many iterations as run between two looks from the host.
+    /// As many iterations as run between two reads by the host.
     batch: Routine,
 }
 
@@ -160,7 +160,7 @@ impl Recurrence {
     pub(super) fn new<T: Element>(
         machine: &mut Machine<T>,
         method: Method,
-        preconditioner: Preconditioner,
+        preconditioner: Preconditioning,
         tuning: Option<Duration>,
     ) -> Result<Self> {
         let [first, iteration] = match method {
@@ -170,7 +170,7 @@ impl Recurrence {
         let (mut start, mut batch) = (machine.script(), machine.script());
         first(&mut start, preconditioner);
         iteration(&mut batch, preconditioner);
-        for _ in 1..machine.runs_per_look(&batch) {
+        for _ in 1..machine.runs_per_check(&batch) {
             iteration(&mut batch, preconditioner);
         }
         Ok(Self {
@@ -184,17 +184,20 @@ impl Recurrence {
         &mut self,
         machine: &mut Machine<T>,
         operators: &mut Operators<'_, T>,
-        leg: Leg<'_>,
+        cycle: Cycle<'_>,
     ) -> Result<(usize, Outcome)> {
         // The device counts in its own type, and f32 counts exactly only so far.
-        let limit = leg.most_iterations.min(1 << 24);
-        machine.tell(STATUS, [0.0, 0.0, limit as f64, leg.target * leg.target])?;
+        let limit = cycle.most_iterations.min(1 << 24);
+        machine.write_scalars(
+            STATUS,
+            [0.0, 0.0, limit as f64, cycle.target * cycle.target],
+        )?;
         machine.run(&mut self.start, operators)?;
         loop {
             machine.run(&mut self.batch, operators)?;
-            let scalars = machine.look()?;
+            let scalars = machine.read_scalars()?;
             let iterations = scalars[COUNT].re as usize;
-            (leg.progress)(iterations, scalars[linear::RR].re.sqrt());
+            (cycle.progress)(iterations, scalars[linear::RR].re.sqrt());
             if let Some(status) = (scalars[STATUS].re as usize).checked_sub(1) {
                 return Ok((iterations, OUTCOMES[status]));
             }

@@ -89,6 +89,7 @@ fn solves(device: &str) {
     assert!(report["converged"] == false && !folder.path().join("t.npy").exists());
     run("swap.mtx --rhs b.mtx").expect(1, "broke down");
     run("swap.mtx --preconditioner jacobi").expect(1, "zero in row 0");
+    run("u.mtx --method cg").expect(1, "the matrix is not Hermitian");
     run("b.mtx").expect(1, "must be square");
     run("a.mtx --method newton").expect(2, "cg, bicgstab, gmres");
 }

@@ -3,6 +3,7 @@
 mod conversions;
 mod files;
 mod graphs;
+mod lanczos;
 mod matrices;
 mod products;
 mod solvers;

@@ -1,9 +1,7 @@
 //! The iterative solvers.
 
-use std::f64::consts::PI;
-
 use tensor_ops::{
-    AsOperand, Complex32, Complex64, Element, Lanczos, Method, Operator, Outcome, Solver,
+    AsOperand, Complex32, Complex64, Device, Element, Method, Operator, Outcome, Solver,
     SparseMatrix, Tensor, Triangle, TriangularSolver, einsum, mtx,
 };
 
@@ -15,15 +13,15 @@ crate::on_targets!(gpu = Auto: [
     heavy_any_operator,
     heavy_failures_are_named,
     heavy_a_solution_out_of_range_has_not_converged,
-    heavy_lanczos_finds_the_lowest_pair,
-    heavy_iteration_counts_match_scipy,
+    heavy_columns_and_matrices_of_any_scale,
+    heavy_cg_names_a_matrix_that_is_not_hermitian,
 ]);
 
 const METHODS: [Method; 3] = [Method::Cg, Method::BiCgStab, Method::Gmres];
-const N: usize = 60;
+pub(crate) const N: usize = 60;
 
 /// A tridiagonal matrix with `diagonal(row)`, and `sides` below and above it.
-fn band<T: Element>(
+pub(crate) fn band<T: Element>(
     on: &Target,
     diagonal: fn(usize) -> f64,
     sides: [Complex64; 2],
@@ -54,9 +52,9 @@ fn residual<T: Element>(a: &SparseMatrix<T>, x: &Tensor<T>, b: &Tensor<T>) -> f6
 
 fn cg_converges_and_stops_where_it_should(on: &mut Target) {
     let (a, b) = (laplacian(on), on.vector(&[1.0; N]));
-    let mut looks = Vec::new();
+    let mut reports = Vec::new();
     let mut solver =
-        Solver::new(Method::Cg, &a).on_progress(|iterations, _| looks.push(iterations));
+        Solver::new(Method::Cg, &a).on_progress(|iterations, _| reports.push(iterations));
     // The residual vanishes part of the way through a batch of iterations.
     let solution = solver.solve(&b).unwrap();
     assert_eq!(
@@ -85,7 +83,7 @@ fn cg_converges_and_stops_where_it_should(on: &mut Target) {
         (Outcome::IterationLimit, 7)
     );
     assert!((short.relative_residual / residual(&a, &short.x, &b) - 1.0).abs() < 1e-9);
-    assert!(looks.contains(&(N / 2)) && looks.len() < N / 2);
+    assert!(reports.contains(&(N / 2)) && reports.len() < N / 2);
 }
 
 fn solves<T: Element>(on: &mut Target, method: Method, tolerance: f64) {
@@ -296,59 +294,93 @@ fn heavy_a_solution_out_of_range_has_not_converged(on: &mut Target) {
     assert_eq!(solve(on, 3.0, 1e-300).0, Outcome::Converged);
 }
 
-fn heavy_lanczos_finds_the_lowest_pair(on: &mut Target) {
-    let lowest = 2.0 - 2.0 * (PI / (N + 1) as f64).cos();
-    let hermitian = band::<Complex64>(on, |_| 2.0, [Complex64::I, -Complex64::I]);
-    let start = on.dense::<Complex64>(&[N]);
-    let pair = Lanczos::new(&hermitian)
-        .restart(16)
-        .rtol(1e-10)
-        .lowest(&start)
-        .unwrap();
-    assert!(
-        pair.outcome == Outcome::Converged && (pair.value - lowest).abs() < 1e-13,
-        "{pair:?}"
+/// Each column is solved to its own tolerance, whatever the scales of the columns and the matrix.
+fn solves_columns<T: Element>(on: &Target, method: Method, scale: f64, sizes: [f64; 3]) {
+    let convert = |value: f64| T::from_complex(value.into());
+    let unit = band::<T>(on, |row| 2.5 + (row % 7) as f64, [-Complex64::ONE; 2]);
+    let scaled = |(i, j, value): (_, _, T)| (i, j, T::from_complex(value.to_complex() * scale));
+    let a = on.matrix(
+        [N, N],
+        &Vec::from_iter(unit.triplets().unwrap().map(scaled)),
     );
-    let image = einsum(
-        "ij,j->i",
-        [hermitian.as_operand(), pair.vector.as_operand()],
-    )
-    .unwrap();
-    let mut pairs = image
-        .to_vec()
-        .unwrap()
-        .into_iter()
-        .zip(pair.vector.to_vec().unwrap());
-    assert!(pairs.all(|(image, x)| (image - lowest * x).norm() < 1e-9));
+    let inverse = Vec::from_iter((0..N).map(|row| (row, row, convert(0.2 / scale))));
+    let inverse = on.matrix([N, N], &inverse);
+    let element = |at: &[usize]| convert(sizes[at[1]] * ((at[0] * at[0] * at[1]) as f64).cos());
+    let b = Tensor::from_fn(&on.device, [N, 3], element).unwrap();
+    let tolerance = if size_of::<T::Real>() == 4 {
+        1.1e-5
+    } else {
+        1e-8
+    };
+    let solver = || Solver::new(method, &a);
+    for mut solver in [
+        solver(),
+        solver().jacobi(),
+        solver().preconditioner(&inverse),
+    ] {
+        let solution = solver.solve(&b).unwrap();
+        let case = format!("{method} {} {scale:e} {sizes:?}: {solution:?}", T::DTYPE);
+        assert_eq!(solution.outcome, Outcome::Converged, "{case}");
+        for (column, size) in sizes.into_iter().enumerate() {
+            let [x, b] = [&solution.x, &b].map(|whole| {
+                let values = whole.to_vec().unwrap().into_iter();
+                on.vector(&Vec::from_iter(values.skip(column).step_by(3)))
+            });
+            match size {
+                0.0 => assert_eq!(x.to_vec().unwrap(), [convert(0.0); N], "{case}"),
+                _ => assert!(residual(&a, &x, &b) <= tolerance, "{case}"),
+            }
+        }
+        assert_eq!(
+            solver.solve_from(&b, &solution.x).unwrap().iterations,
+            0,
+            "{case}"
+        );
+    }
+}
 
-    let short = Lanczos::new(&hermitian)
-        .max_iterations(4)
-        .lowest(&start)
-        .unwrap();
-    assert!(
-        (short.outcome, short.iterations) == (Outcome::IterationLimit, 4) && short.value > lowest
-    );
-    let again = Lanczos::new(&hermitian)
-        .max_iterations(4)
-        .lowest(&pair.vector)
-        .unwrap();
-    assert!(again.outcome == Outcome::Converged && again.iterations <= 2);
-    fails(
-        Lanczos::new(&hermitian)
-            .max_iterations(4)
-            .lowest(on.vector(&[Complex64::ZERO; N])),
-        "is zero",
+fn heavy_columns_and_matrices_of_any_scale(on: &mut Target) {
+    for method in METHODS {
+        solves_columns::<f64>(on, method, 1.0, [1e200, 1e-200, 0.0]);
+        solves_columns::<f64>(on, method, 1e-300, [0.0, 1e-9, 1e-300]);
+        solves_columns::<Complex64>(on, method, 1e300, [1.0, 1e300, 1e9]);
+        solves_columns::<f32>(on, method, 1e30, [1e30, 0.0, 1.0]);
+        solves_columns::<Complex32>(on, method, 1e-30, [1.0, 1e-9, 1e-30]);
+        solves_columns::<Complex32>(on, method, 1e10, [1.0, 1e-9, 1e30]);
+    }
+    let graded = on.matrix([2, 2], &[(0, 0, 1e200), (1, 1, 1e-200)]);
+    let solution = Solver::new(Method::Cg, &graded)
+        .jacobi()
+        .solve(on.vector(&[1.0; 2]));
+    assert_eq!(solution.unwrap().outcome, Outcome::Converged);
+}
+
+fn heavy_cg_names_a_matrix_that_is_not_hermitian(on: &mut Target) {
+    fn outcome<T: Element>(on: &mut Target, sides: [Complex64; 2]) -> Outcome {
+        let (a, b) = (band::<T>(on, |_| 2.0, sides), on.dense::<T>(&[N]));
+        let mut solver = Solver::new(Method::Cg, &a).max_iterations(20);
+        solver.solve(&b).unwrap().outcome
+    }
+    let (one, i) = (Complex64::ONE, Complex64::I);
+    assert_eq!(outcome::<f64>(on, [one, -one]), Outcome::NotHermitian);
+    assert_eq!(outcome::<Complex32>(on, [i, i]), Outcome::NotHermitian);
+    assert_eq!(outcome::<Complex32>(on, [i, -i]), Outcome::IterationLimit);
+    assert_eq!(
+        outcome::<f64>(on, [0.1 * one, 0.101 * one]),
+        Outcome::Converged
     );
 }
 
-fn heavy_iteration_counts_match_scipy(on: &mut Target) {
-    for (path, columns) in collection()
-        .into_iter()
-        .filter(|(_, columns)| columns[7] == "yes")
-    {
+#[test]
+#[ignore = "needs the data in TENSOR_OPS_DATA"]
+fn public_data_iteration_counts_match_scipy() {
+    let mut matrices = collection();
+    matrices.retain(|(_, columns)| columns[7] == "yes");
+    assert!(!matrices.is_empty(), "the data are missing");
+    for (path, columns) in matrices {
         let a = mtx::open(&path)
             .unwrap()
-            .into_sparse::<f64>(&on.device)
+            .into_sparse::<f64>(&Device::cpu())
             .unwrap();
         let b = einsum("ij->i", [&a]).unwrap();
         let solution = Solver::new(Method::Cg, &a).jacobi().solve(&b).unwrap();

@@ -164,6 +164,9 @@ fn run_as<T: Element>(
         Outcome::Breakdown => {
             bail!("{method} broke down: the matrix is singular, or does not suit the method")
         }
+        Outcome::NotHermitian => {
+            bail!("{method} did not converge: the matrix is not Hermitian; try --method gmres")
+        }
         Outcome::NotFinite => {
             bail!("{method} met a NaN or an infinity, in the input or by overflow")
         }

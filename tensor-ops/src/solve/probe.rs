@@ -1,0 +1,170 @@
+//! Measures vectors and operators, and scales them into the range where squares are safe.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::kernel::Variable;
+use super::machine::{Machine, Operators};
+use crate::base::host_memory::host_zeros;
+use crate::{BinaryOp, DType, Element, Result, Tensor, TensorView, UnaryOp, dot, norm};
+
+/// Probes overwrite these two vectors, which each method fills afresh for every cycle.
+const INPUT: Variable = Variable::Vector(4);
+const OUTPUT: Variable = Variable::Vector(1);
+
+/// Whether a vector or an operator of this size can be used as it is.
+pub(super) fn is_moderate(dtype: DType, size: f64) -> bool {
+    let range = if dtype.is_double() {
+        1e-60..1e60
+    } else {
+        1e-6..1e12
+    };
+    range.contains(&size)
+}
+
+/// The smallest norm whose square keeps its digits.
+pub(super) fn resolution(dtype: DType) -> f64 {
+    if dtype.is_double() { 1e-150 } else { 1e-18 }
+}
+
+/// A power of two whose square makes an operator of this size moderate.
+pub(super) fn gain(dtype: DType, size: f64) -> f64 {
+    if size == 0.0 || is_moderate(dtype, size) {
+        return 1.0;
+    }
+    let most = if dtype.is_double() {
+        f64::MAX
+    } else {
+        f32::MAX.into()
+    };
+    (-size.min(most).log2() / 2.0).round().exp2()
+}
+
+fn to_host<T: Element>(tensor: Tensor<T>) -> Result<Vec<f64>> {
+    let values = tensor.to_vec()?;
+    Ok(values.iter().map(|value| value.to_complex().re).collect())
+}
+
+/// The largest magnitudes along `axes`.
+pub(super) fn maxima<T: Element>(x: &TensorView<'_, T>, axes: &[usize]) -> Result<Vec<f64>> {
+    to_host(x.expr().abs().max(axes)?)
+}
+
+pub(super) fn largest<T: Element>(x: &TensorView<'_, T>) -> Result<f64> {
+    Ok(to_host(x.expr().abs().max(..)?)?[0])
+}
+
+pub(super) fn length<T: Element>(x: &TensorView<'_, T>) -> Result<f64> {
+    Ok(to_host(norm(x)?)?[0])
+}
+
+/// The norms along `axes` of a tensor of moderate size.
+pub(super) fn norms<T: Element>(x: &TensorView<'_, T>, axes: &[usize]) -> Result<Vec<f64>> {
+    let squares = to_host(x.expr().unary(UnaryOp::AbsSquared).sum(axes)?)?;
+    Ok(squares.into_iter().map(f64::sqrt).collect())
+}
+
+/// `x` times powers of two, which vary along its axes from `first` on.
+pub(super) fn scaled<T: Element>(
+    x: &TensorView<'_, T>,
+    first: usize,
+    exponents: impl IntoIterator<Item = f64, IntoIter: Clone>,
+) -> Result<Tensor<T>> {
+    // A power can be out of range where the product is not, so it comes in two halves.
+    let exponents = exponents.into_iter();
+    let [low, high] = [f64::floor, f64::ceil].map(|round| {
+        let half = |exponent: f64| T::from_complex(round(exponent / 2.0).exp2().into());
+        let halves = Vec::from_iter(exponents.clone().map(half));
+        Tensor::from_slice(x.device(), &x.shape()[first..], &halves)
+    });
+    let (low, high) = (low?, high?);
+    let halfway = x.expr().binary(BinaryOp::Multiply, &low);
+    halfway.binary(BinaryOp::Multiply, &high).eval()
+}
+
+/// A real vector of random numbers with variance 1, from a fast generator.
+pub(super) fn random<T: Element>(machine: &Machine<T>, seed: u64) -> Result<Tensor<T>> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(!seed);
+    let mut values = host_zeros(machine.len())?;
+    values.fill_with(|| T::from_complex(((random.random::<f64>() - 0.5) * 12_f64.sqrt()).into()));
+    Tensor::from_slice(&machine.device, machine.view(INPUT).shape(), &values)
+}
+
+/// Applies an operator once.
+pub(super) fn image<'m, T: Element>(
+    machine: &'m mut Machine<T>,
+    operators: &mut Operators<'_, T>,
+    operator: usize,
+    x: &Tensor<T>,
+) -> Result<TensorView<'m, T>> {
+    machine.load(INPUT, x.view())?;
+    let mut script = machine.script();
+    script.apply(operator, INPUT, OUTPUT);
+    let mut routine = machine.compile(script, None)?;
+    machine.run(&mut routine, operators)?;
+    Ok(machine.view(OUTPUT))
+}
+
+/// Sets the gains that make the operator, any preconditioner and their product moderate.
+pub(super) fn balance<T: Element>(
+    machine: &mut Machine<T>,
+    operators: &mut Operators<'_, T>,
+) -> Result<()> {
+    // An overflow may show as a NaN, for which `min` gives its other argument.
+    let size = |image: TensorView<'_, T>| largest(&image).map(|size| size.min(f64::MAX));
+    let x = random(machine, 0)?;
+    let forward = size(image(machine, operators, 0, &x)?)?;
+    if operators.len() == 1 {
+        machine.gains[0] = gain(T::DTYPE, forward);
+        return Ok(());
+    }
+    let inverse = size(image(machine, operators, 1, &x)?)?;
+    let first = gain(T::DTYPE, forward.sqrt() / inverse.sqrt());
+    machine.gains = [first, first.recip()];
+    let y = image(machine, operators, 1, &x)?.to_tensor()?;
+    machine.gains[1] *= gain(T::DTYPE, size(image(machine, operators, 0, &y)?)?);
+    Ok(())
+}
+
+/// Whether `⟨u, A·v⟩ = ⟨A·u, v⟩` for each operator and two random vectors, unless a NaN hides it.
+pub(super) fn are_hermitian<T: Element>(
+    machine: &mut Machine<T>,
+    operators: &mut Operators<'_, T>,
+) -> Result<bool> {
+    let (u, v) = (random(machine, 0)?, random(machine, 1)?);
+    for operator in 0..operators.len() {
+        let mut form = |left: &Tensor<T>, right: &Tensor<T>| -> Result<_> {
+            let image = image(machine, operators, operator, right)?;
+            Ok((dot(left, &image)?.item()?.to_complex(), length(&image)?))
+        };
+        let ((uv, size), (vu, other)) = (form(&u, &v)?, form(&v, &u)?);
+        if (uv - vu.conj()).norm() > T::DTYPE.epsilon().sqrt() * size.hypot(other) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The size of the terms that `A · x` sums, for `x` of norm 1. In a graded matrix they can be far
+/// smaller than its norm. Elements of `x` below a rounding error are left out. If there are no terms
+/// then, the others make an exact null vector, which replaces `x`.
+pub(super) fn terms<T: Element>(
+    machine: &mut Machine<T>,
+    operators: &mut Operators<'_, T>,
+    x: Variable,
+    seed: u64,
+) -> Result<f64> {
+    let mut kept = machine.view(x).to_tensor()?;
+    let mut values = kept.to_vec()?;
+    let is_small = |value: &&mut T| value.to_complex().l1_norm() <= T::DTYPE.epsilon();
+    (values.iter_mut().filter(is_small)).for_each(|value| *value = T::zeroed());
+    kept.copy_from_slice(&values)?;
+    // With random factors nothing cancels, so the image is as large as the terms.
+    let factors = random(machine, seed)?;
+    let mixed = kept.expr().binary(BinaryOp::Multiply, &factors).eval()?;
+    let size = length(&image(machine, operators, 0, &mixed)?)?;
+    if size == 0.0 {
+        machine.load(x, kept.view())?;
+    }
+    Ok(size)
+}
