@@ -12,6 +12,8 @@ mod linalg;
 #[cfg(feature = "optional")]
 mod linalg_in_graphs;
 mod long_formulas;
+#[cfg(feature = "optional")]
+mod linalg_spectra;
 mod programs;
 mod rounding;
 mod short_forms;
