@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, ptr};
 
 use crate::locate::{self, Nvrtc};
@@ -12,6 +13,13 @@ type Program = *mut c_void;
 type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+type Callback = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+
+static CANCELLED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn is_cancelled(_: *mut c_void, _: *mut c_void) -> c_int {
+    CANCELLED.load(Ordering::Relaxed).into()
+}
 
 /// NVRTC, which needs no GPU and no toolkit. Threads may compile at the same time.
 #[doc(alias = "nvrtc")]
@@ -28,6 +36,8 @@ pub struct Compiler {
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
     status_name: unsafe extern "C" fn(c_int) -> *const c_char,
+    /// NVRTC has it from release 12.8 on.
+    set_callback: Option<unsafe extern "C" fn(Program, Callback, *mut c_void) -> c_int>,
     log: (GetSize, GetBytes),
     cubin: (GetSize, GetBytes),
 }
@@ -86,6 +96,7 @@ impl Compiler {
                 compile: symbol(library, "nvrtcCompileProgram")?,
                 destroy: symbol(library, "nvrtcDestroyProgram")?,
                 status_name: symbol(library, "nvrtcGetErrorString")?,
+                set_callback: symbol(library, "nvrtcSetFlowCallback").ok(),
                 log: (
                     symbol(library, "nvrtcGetProgramLogSize")?,
                     symbol(library, "nvrtcGetProgramLog")?,
@@ -96,6 +107,12 @@ impl Compiler {
                 ),
             })
         }
+    }
+
+    /// Makes this process's compilations fail from now on, those under way included. It is for a
+    /// process that is exiting. NVRTC before 12.8 ignores it.
+    pub fn cancel_all() {
+        CANCELLED.store(true, Ordering::Relaxed);
     }
 
     /// The file that was loaded.
@@ -146,6 +163,9 @@ impl Compiler {
         // SAFETY: the program is alive and this thread's alone until it is destroyed, last. The
         // array holds `option_count` strings, and the image is NVRTC's own whole output.
         unsafe {
+            if let Some(set_callback) = self.set_callback {
+                set_callback(program, is_cancelled, ptr::null_mut());
+            }
             let status = (self.compile)(program, option_count, options.as_ptr());
             let log = self
                 .fetch("nvrtcGetProgramLog", program, self.log)

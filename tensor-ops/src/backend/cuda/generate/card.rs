@@ -19,9 +19,20 @@ pub(in crate::backend::cuda) enum Cores {
     F64,
 }
 
+impl Cores {
+    /// The type in which they sum elements of `dtype`.
+    pub(super) fn sum(self, dtype: DType) -> DType {
+        match self {
+            Self::F64 if dtype.is_complex() => DType::C128,
+            Self::F64 => DType::F64,
+            _ => dtype.compute(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(in crate::backend::cuda) struct Card {
-    capability: (u32, u32),
+    pub(super) capability: (u32, u32),
     pub(in crate::backend::cuda) multiprocessors: usize,
     /// Bytes of shared memory that one block may have.
     pub(in crate::backend::cuda) shared_bytes: usize,

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use card::Card;
 pub(super) use header::type_name;
+pub(super) use product::AnyShape;
 #[cfg(test)]
 pub(super) use map::as_map_reduce;
 
@@ -125,11 +126,16 @@ pub(super) enum Breadth {
     Best,
     /// Many will be timed.
     Many,
+    /// As `Best`, among the products that give the bits of [`AnyShape`] without a split.
+    SameBits,
 }
 
 /// Tilings of `problem`, the most promising first. There are none if it is too large to index.
 pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Vec<Candidate> {
-    let mut found = map::candidates(&map::as_map_reduce(problem), card);
+    let mut found = match breadth {
+        Breadth::SameBits => Vec::new(),
+        _ => map::candidates(&map::as_map_reduce(problem), card),
+    };
     if let Problem::Contraction(contraction) = problem {
         found.extend(product::candidates(contraction, card, breadth));
     }

@@ -4,7 +4,7 @@
 // each takes one thread or a few.
 #pragma once
 
-#include "tile.cuh"
+#include "numbers.cuh"
 
 struct Engine {
     Sum sums[ROWS][COLUMNS];

@@ -4,7 +4,7 @@
 // elements at full precision, or TF32.
 #pragma once
 
-#include "tile.cuh"
+#include "numbers.cuh"
 
 struct Engine {
     Sum sums[ROWS][COLUMNS];
@@ -48,9 +48,10 @@ struct Engine {
         if constexpr (is_complex<S>) {
             const Real negated[2] = {-y.im[0], -y.im[1]};
             warp_product(upper[0].re, upper[1].re, lower[0].re, lower[1].re, x.re, y.re);
-            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, x.re, y.im);
+            // CROSSED gives the order of terms that there would be with the inputs exchanged.
+            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, CROSSED ? x.im : x.re, CROSSED ? y.re : y.im);
             warp_product(upper[0].re, upper[1].re, lower[0].re, lower[1].re, x.im, negated);
-            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, x.im, y.re);
+            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, CROSSED ? x.re : x.im, CROSSED ? y.im : y.re);
         } else {
             warp_product(upper[0], upper[1], lower[0], lower[1], x.re, y.re);
         }

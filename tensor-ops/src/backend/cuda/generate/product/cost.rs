@@ -201,7 +201,7 @@ impl Demand {
         let (product, blocks, warps) = (shape.product, schedule.blocks, engine.warps() as f64);
         let (dtype, size) = (product.dtype(), product.dtype().size() as f64);
         let parts = if dtype.is_complex() { 2.0 } else { 1.0 };
-        let widened = if engine.cores == Cores::F64 && engine.sum != dtype {
+        let widened = if engine.sum != dtype.compute() {
             parts
         } else {
             0.0
@@ -212,7 +212,7 @@ impl Demand {
             Cores::Tf32 | Cores::F64 => 1024.0,
         };
         let mut step = Phase {
-            math: engine.math_cycles(shape, card),
+            math: engine.math_cycles(card),
             instructions: engine.multiply_adds() / per_instruction + 25.0 * warps,
             conversions: 0.0,
             shared: 0.0,
@@ -227,7 +227,7 @@ impl Demand {
                 _ => widened,
             };
             step.instructions += loads * (1.0 + unpacking);
-            step.conversions += loads * widened;
+            step.conversions += loads * widened * engine.factor_width(shape, side) as f64;
             step.shared += loads * friction.factors[side];
             if !blocks.keeps(side) {
                 let (vector, asynchronous) = shape.fetch(side, schedule.output_first);

@@ -6,6 +6,7 @@ use super::cost::{Demand, Occupancy};
 use super::engine::Engine;
 use super::layout::{Layout, flat_offset, result_type};
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ROWS, Shape};
+use super::summation::Summation;
 use super::{Schedule, Tiling};
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Boxes};
@@ -155,6 +156,12 @@ impl Design {
             product.problem.accumulate && blocks.splits() == 1,
         );
 
+        let fixed = product.summation.as_ref();
+        header.flag("IN_ORDER", fixed.is_some()).flag(
+            "CROSSED",
+            fixed.is_some_and(|fixed| fixed.swapped != product.swapped),
+        );
+
         let mut shared_start = 0;
         for (side, name) in [(ROWS, "A"), (COLUMNS, "B")] {
             let (input, [batch, free, depth]) = (&layout.inputs[side], layout.inputs[side].pitches);
@@ -236,8 +243,9 @@ pub(in crate::backend::cuda::generate) fn recipe(
     tiling: &Tiling,
     card: &Card,
 ) -> Option<Recipe> {
+    let summation = Summation::of(problem, card).filter(|_| tiling.in_order);
     let (product, blocks) = (
-        Product::new(problem, tiling.swapped),
+        Product::new(problem, tiling.swapped).keeping(summation),
         tiling.schedule.blocks,
     );
     let (extents, lengths) = (&problem.extents, &tiling.lengths);
@@ -247,7 +255,9 @@ pub(in crate::backend::cuda::generate) fn recipe(
             .any(|&side| blocks.keeps(side) && product.orders[side].contains(&mode))
     };
     let rank = |mode| {
+        let fixed = product.summation.as_ref();
         (
+            fixed.and_then(|fixed| fixed.depth.iter().position(|&summed| summed == mode)),
             !moves_resident(mode),
             boxes::nearness(&product.tensors, extents, lengths, mode),
         )

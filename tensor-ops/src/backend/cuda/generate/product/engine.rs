@@ -31,11 +31,8 @@ impl Engine {
     pub(super) fn new(shape: &Shape<'_>, cores: Cores, units: [usize; 2]) -> Option<Self> {
         let (product, sizes) = (shape.product, shape.sizes);
         let dtype = product.dtype();
-        let sum = match cores {
-            Cores::F64 if dtype.is_complex() => DType::C128,
-            Cores::F64 => DType::F64,
-            _ => dtype.compute(),
-        };
+        let fixed = product.summation.as_ref();
+        let sum = fixed.map_or(cores, |fixed| fixed.cores).sum(dtype);
         let (widest, words) = ((16 / dtype.size()).min(4), sum.size() / 4);
         let share = |side: usize| sizes[side].div_ceil(units[side].max(1));
         let (each, run, padded, depth_unit, threads, factors);
@@ -124,7 +121,7 @@ impl Engine {
                 .map(|side| engine.factor_loads(shape, side) * engine.factor_cycles(shape, side))
                 .iter()
                 .sum();
-            let work = engine.math_cycles(shape, card) + 0.3 * loads;
+            let work = engine.math_cycles(card) + 0.3 * loads;
             let slot = &mut best[engine.threads.div_ceil(64).next_power_of_two().ilog2() as usize];
             if slot.is_none_or(|(least, _)| work < least) {
                 *slot = Some((work, engine));
@@ -225,7 +222,7 @@ impl Engine {
         (parts * self.threads * self.each[ROWS] * self.each[COLUMNS] * self.padded_depth) as f64
     }
 
-    pub(super) fn math_cycles(&self, shape: &Shape<'_>, card: &Card) -> f64 {
-        self.multiply_adds() / card.rate(self.cores, shape.product.dtype())
+    pub(super) fn math_cycles(&self, card: &Card) -> f64 {
+        self.multiply_adds() / card.rate(self.cores, self.sum)
     }
 }

@@ -3,15 +3,18 @@
 //! `search` proposes tilings, `cost` ranks them, `layout` places one in shared memory, and `emit`
 //! writes its header. An index `side` is 0 for the rows and their input, and 1 for the columns.
 
+mod any_shape;
 mod cost;
 mod emit;
 mod engine;
 mod layout;
 mod search;
 mod shape;
+mod summation;
 
 use serde::{Deserialize, Serialize};
 
+pub(in crate::backend::cuda) use any_shape::AnyShape;
 pub(super) use emit::recipe;
 pub(super) use search::candidates;
 
@@ -29,6 +32,9 @@ pub(in crate::backend::cuda) struct Tiling {
     /// Threads, or warps on tensor cores, along the rows and the columns.
     units: [usize; 2],
     schedule: Schedule,
+    /// Whether it keeps to the problem's [`Summation`](summation::Summation).
+    #[serde(skip)]
+    in_order: bool,
 }
 
 /// How data moves around the product of a tile.

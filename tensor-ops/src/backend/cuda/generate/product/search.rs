@@ -9,6 +9,7 @@ use super::cost::{Demand, Friction, Occupancy};
 use super::emit::Design;
 use super::engine::Engine;
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ROWS, Shape};
+use super::summation::Summation;
 use super::{Blocks, Schedule, Tiling};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::{self, Breadth, Candidate, boxes};
@@ -24,6 +25,8 @@ struct Search<'a> {
     card: &'a Card,
     cores: Vec<Cores>,
     choices: Vec<Vec<usize>>,
+    /// With a fixed order of summation, the only boxes of depth that are allowed, and their sizes.
+    depths: Option<Vec<(usize, Lengths)>>,
     seen: HashSet<Lengths>,
     /// Every tile that fits, with the time of its best tiling.
     ranked: Vec<(f64, Lengths)>,
@@ -39,8 +42,11 @@ pub(in crate::backend::cuda::generate) fn candidates(
     card: &Card,
     breadth: Breadth,
 ) -> Vec<Candidate> {
-    let products = [false, true].map(|swapped| Product::new(problem, swapped));
-    if !products.iter().all(Product::is_matrix_product) {
+    let fixed = Summation::of(problem, card).filter(|_| breadth == Breadth::SameBits);
+    let products = [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
+    if !products.iter().all(Product::is_matrix_product)
+        || (breadth == Breadth::SameBits && fixed.is_none())
+    {
         return Vec::new();
     }
     let (beam, tiles, each) = if breadth == Breadth::Many {
@@ -48,7 +54,7 @@ pub(in crate::backend::cuda::generate) fn candidates(
     } else {
         (5, 10, 4)
     };
-    let choices = problem
+    let choices: Vec<_> = problem
         .extents
         .iter()
         .map(|&extent| boxes::length_choices(extent, 1024))
@@ -56,7 +62,8 @@ pub(in crate::backend::cuda::generate) fn candidates(
     let mut search = Search {
         products,
         card,
-        cores: card.cores_for(problem),
+        cores: fixed.as_ref().map_or_else(|| card.cores_for(problem), Summation::equal_cores),
+        depths: fixed.map(|fixed| fixed.boxes(&problem.extents, &choices, MOST_DEPTH)),
         choices,
         seen: HashSet::new(),
         ranked: Vec::new(),
@@ -94,7 +101,10 @@ pub(in crate::backend::cuda::generate) fn candidates(
 impl Search<'_> {
     /// Ranks a tile that has not been seen, and gives it back if it fits the card.
     fn visit(&mut self, lengths: Lengths) -> Option<(f64, Lengths)> {
-        if !self.seen.insert(lengths.clone()) {
+        let keeps_order = |depths: &Vec<(usize, Lengths)>| {
+            (depths.iter()).any(|(_, depth)| self.with_depth(&lengths, depth) == lengths)
+        };
+        if !self.depths.as_ref().is_none_or(keeps_order) || !self.seen.insert(lengths.clone()) {
             return None;
         }
         let mut best = f64::INFINITY;
@@ -104,9 +114,17 @@ impl Search<'_> {
         Some(entry)
     }
 
+    /// The same tile, with the summed modes as long as in `depth`.
+    fn with_depth(&self, lengths: &Lengths, depth: &Lengths) -> Lengths {
+        let groups = self.products[0].groups.iter().enumerate();
+        let length = |(mode, &group): (usize, &usize)| [lengths, depth][usize::from(group == DEPTH)][mode];
+        groups.map(length).collect()
+    }
+
     /// Tiles compete only with those of about their own volume.
     fn grow(&mut self, beam: usize) {
-        let point = Lengths::from_elem(1, self.choices.len());
+        let least = self.depths.iter().flatten().next();
+        let point = least.map_or(Lengths::from_elem(1, self.choices.len()), |least| least.1.clone());
         let mut levels = vec![Vec::new(); 24];
         levels[0].push((0.0, point));
         for level in 0..levels.len() - 1 {
@@ -168,7 +186,13 @@ impl Search<'_> {
                     == Some(&mode)
             })
         };
-        let mut found = Vec::new();
+        let summed = (0..lengths.len()).filter(|&mode| groups[mode] == DEPTH);
+        let depth: usize = summed.map(|mode| lengths[mode]).product();
+        let deeper = self.depths.iter().flatten().filter(|(size, _)| *size > depth);
+        let mut found: Vec<_> = (deeper.enumerate())
+            .take_while(|(index, (size, _))| *index == 0 || *size <= 2 * depth + 1)
+            .map(|(_, (_, deeper))| self.with_depth(lengths, deeper))
+            .collect();
         for mode in (0..lengths.len()).filter(|&mode| lengths[mode] > 1 || is_next(mode)) {
             let options = self.choices[mode]
                 .iter()
@@ -211,6 +235,7 @@ impl Search<'_> {
                         cores,
                         units,
                         schedule,
+                        in_order: product.summation.is_some(),
                     });
                 });
             }
@@ -235,7 +260,7 @@ fn for_each_schedule(
     let split = |wanted: f64| {
         let splits =
             steps.div_ceil(steps.div_ceil(((wanted / tiles) as usize).clamp(1, steps.div_ceil(4))));
-        (splits > 1).then_some(Blocks::OneTile { splits })
+        (splits > 1 && shape.product.summation.is_none()).then_some(Blocks::OneTile { splits })
     };
     // With many steps a tile's start and end hardly matter, so there is nothing to overlap.
     let persistent =

@@ -1,5 +1,6 @@
 //! A contraction seen as a batched matrix product, and one tile of it.
 
+use super::summation::Summation;
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Runs};
 use crate::backend::problem::{Contraction, Operand, PerMode};
@@ -23,6 +24,8 @@ pub(super) struct Product<'a> {
     pub(super) orders: [PerMode<usize>; 3],
     /// The size of each tensor.
     pub(super) bytes: [f64; 3],
+    /// What its tilings must keep to.
+    pub(super) summation: Option<Summation>,
 }
 
 impl<'a> Product<'a> {
@@ -54,7 +57,18 @@ impl<'a> Product<'a> {
             groups,
             orders,
             bytes,
+            summation: None,
         }
+    }
+
+    pub(super) fn keeping(self, summation: Option<Summation>) -> Self {
+        Self { summation, ..self }
+    }
+
+    /// A group's modes, in the order of one tensor.
+    pub(super) fn modes_of(&self, group: usize, tensor: usize) -> PerMode<usize> {
+        let modes = self.orders[tensor].iter().copied();
+        modes.filter(|&mode| self.groups[mode] == group).collect()
     }
 
     /// Whether there are rows, columns and depth, without which tiles reuse nothing.
@@ -127,7 +141,9 @@ impl<'a> Shape<'a> {
             .into_iter()
             .max_by_key(|&side| (product.depth_major(side), sizes[side]))
             .unwrap_or(ROWS);
-        let first_in_depth = product.orders[leader]
+        let order = product.summation.as_ref().map(|fixed| &fixed.depth);
+        let first_in_depth = order
+            .unwrap_or(&product.orders[leader])
             .iter()
             .copied()
             .find(|&mode| product.groups[mode] == DEPTH)
@@ -168,16 +184,12 @@ impl<'a> Shape<'a> {
 
     /// A group's modes, in the order in which they count up its index.
     pub(super) fn group_order(&self, group: usize, output_first: bool) -> PerMode<usize> {
-        let tensor = if group == DEPTH {
-            usize::from(self.sizes[COLUMNS] > self.sizes[ROWS])
-        } else {
-            OUT
+        let tensor = match (group, &self.product.summation) {
+            (DEPTH, Some(fixed)) => return fixed.depth.clone(),
+            (DEPTH, None) => usize::from(self.sizes[COLUMNS] > self.sizes[ROWS]),
+            _ => OUT,
         };
-        let mut modes: PerMode<usize> = self.product.orders[tensor]
-            .iter()
-            .copied()
-            .filter(|&mode| self.product.groups[mode] == group)
-            .collect();
+        let mut modes = self.product.modes_of(group, tensor);
         modes.sort_by_key(|&mode| Some(mode) != self.first(group, output_first));
         modes
     }
