@@ -26,8 +26,9 @@ pub(super) fn suits_cutensor(problem: &Problem, shape: &AnyShape, card: &Card) -
 
 /// The workspace is at most `room` bytes if a shipped kernel can see to that.
 pub(super) fn plan(shared: &Shared, problem: &Problem, room: usize) -> Result<Plan> {
-    let (Problem::Contraction(contraction), true) = (problem, generate::is_matrix_product(problem)) else {
-        return interpreted(shared, problem);
+    let contraction = match problem {
+        Problem::Contraction(product) if generate::is_matrix_product(product) => product,
+        _ => return interpreted(shared, problem),
     };
     let shape = AnyShape::new(contraction, &shared.card, room);
     let vendor = || {

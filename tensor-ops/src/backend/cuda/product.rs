@@ -12,7 +12,24 @@ use crate::base::Scalar;
 use crate::ir::problem::Contraction;
 
 pub(super) const MODULES: [Ptx; 18] = [
-@@
+    ptx!("product_f16_half_32"),
+    ptx!("product_f16_half_64"),
+    ptx!("product_bf16_half_32"),
+    ptx!("product_bf16_half_64"),
+    ptx!("product_f32_fma_32"),
+    ptx!("product_f32_fma_64"),
+    ptx!("product_f32_tf32_32"),
+    ptx!("product_f32_tf32_64"),
+    ptx!("product_f32_f64_32"),
+    ptx!("product_f32_f64_64"),
+    ptx!("product_f64_f64_32"),
+    ptx!("product_f64_f64_64"),
+    ptx!("product_c64_tf32_32"),
+    ptx!("product_c64_tf32_64"),
+    ptx!("product_c64_f64_32"),
+    ptx!("product_c64_f64_64"),
+    ptx!("product_c128_f64_32"),
+    ptx!("product_c128_f64_64"),
 ];
 
 pub(super) struct Plan {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use card::Card;
 pub(super) use header::type_name;
-pub(super) use product::AnyShape;
+pub(super) use product::{AnyShape, is_matrix_product};
 #[cfg(test)]
 pub(super) use map::as_map_reduce;
 
@@ -30,9 +30,10 @@ macro_rules! kernel_file {
 }
 
 /// The name and text of every file that a kernel is made from.
-pub(super) const FILES: [(&str, &str); 15] = [
+pub(super) const FILES: [(&str, &str); 16] = [
     kernel_file!("compare.cu"),
     kernel_file!("contract.cu"),
+    kernel_file!("factors.cuh"),
     kernel_file!("fma.cuh"),
     kernel_file!("functions.cuh"),
     kernel_file!("instructions.cuh"),

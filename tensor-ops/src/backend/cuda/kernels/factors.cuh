@@ -1,4 +1,4 @@
-// Applies a contraction's alpha and beta. No rounding is left to the compiler, so that any_shape.cu
+// Applies a contraction's alpha and beta. No rounding is left to the compiler, so that product_sm80.cu
 // and contract.cu agree.
 #pragma once
 

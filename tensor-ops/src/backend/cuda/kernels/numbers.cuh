@@ -51,7 +51,7 @@ INLINE void add_product(T& sum, T x, T y) {
         add_product(sum.re, -x.im, y.im);
         add_product(sum.im, x.im, y.re);
     } else {
-        sum = x * y + sum;
+        sum = fma(x, y, sum);
     }
 }
 

@@ -35,6 +35,7 @@ pub(in crate::backend::cuda) fn run(
         ("kernel.cu", &format!("#include \"{}\"\n", source.file)),
         ("problem.h", &source.header),
     ];
+    let built = fs::read_to_string(folder.join("problem.h")).is_ok_and(|old| old == source.header);
     for (name, text) in FILES.into_iter().chain(own) {
         fs::write(folder.join(name), text).unwrap();
     }
@@ -45,11 +46,10 @@ pub(in crate::backend::cuda) fn run(
         "-fno-sanitize-recover",
         "--param=asan-stack=0",
     ];
-    succeed(Command::new("c++").current_dir(folder).args(flags).args([
-        "launch.cpp",
-        "-o",
-        "launch",
-    ]))?;
+    if !built {
+        let files = ["launch.cpp", "-o", "launch"];
+        succeed(Command::new("c++").current_dir(folder).args(flags).args(files))?;
+    }
     let mut command = Command::new(folder.join("launch"));
     command.args(
         [grid.blocks[0], grid.threads[0], grid.shared_bytes].map(|number| number.to_string()),

@@ -13,6 +13,7 @@
 
 #define KERNEL(threads, blocks) void
 #define INLINE inline
+#define IN_PLACE
 
 struct Dimension { unsigned x; };
 inline Dimension threadIdx, blockIdx, gridDim, blockDim;
@@ -82,6 +83,7 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 template <class T> inline T __ldcs(const T* from) { return *from; }
 template <class T> inline void __stcs(T* to, T value) { *to = value; }
+inline unsigned __umulhi(unsigned x, unsigned y) { return 1ull * x * y >> 32; }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
@@ -133,7 +135,7 @@ inline void load_matrices(unsigned* to, const void* row) {
     }
 }
 
-// `product(x, y)` multiplies one register of each factor.
+// `product(x, y, sum)` adds the product of one register of each factor.
 template <class Sum, class Register, class Product>
 inline void warp_sum(Sum* const (&sums)[4], const Register* a, const Register* b, Product product) {
     struct Factors { Register a[4], b[2]; } all[32];
@@ -141,18 +143,20 @@ inline void warp_sum(Sum* const (&sums)[4], const Register* a, const Register* b
     const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     for (int e = 0; e < 4; e++) {
         for (int k = 0; k < 8; k++) {
-            *sums[e] += product(all[4 * g + k % 4].a[e / 2 + k / 4 * 2], all[4 * (2 * t + e % 2) + k % 4].b[k / 4]);
+            *sums[e] = product(all[4 * g + k % 4].a[e / 2 + k / 4 * 2], all[4 * (2 * t + e % 2) + k % 4].b[k / 4], *sums[e]);
         }
     }
 }
 
 template <class T>
 inline void warp_product(T& d0, T& d1, T& d2, T& d3, const T (&a)[4], const T (&b)[2]) {
-    warp_sum<T>({&d0, &d1, &d2, &d3}, a, b, [](T x, T y) { return x * y; });
+    warp_sum<T>({&d0, &d1, &d2, &d3}, a, b, [](T x, T y, T sum) { return fma(x, y, sum); });
 }
 
 template <bool BF16>
 inline void warp_product_half(float& d0, float& d1, float& d2, float& d3, const unsigned* a, const unsigned* b) {
     const auto widen = [](unsigned bits) { return BF16 ? __uint_as_float(bits << 16) : f16_to_float(bits); };
-    warp_sum<float>({&d0, &d1, &d2, &d3}, a, b, [&](unsigned x, unsigned y) { return widen(x) * widen(y) + widen(x >> 16) * widen(y >> 16); });
+    warp_sum<float>({&d0, &d1, &d2, &d3}, a, b, [&](unsigned x, unsigned y, float sum) {
+        return sum + (widen(x) * widen(y) + widen(x >> 16) * widen(y >> 16));
+    });
 }

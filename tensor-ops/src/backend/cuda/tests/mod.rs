@@ -1,6 +1,8 @@
 //! Tests of the kernel generator that need no GPU.
 
+mod any_shape;
 pub(super) mod emulate;
+mod exit;
 mod problems;
 
 use std::collections::BTreeSet;

@@ -1,4 +1,4 @@
-//! Lays a contraction out for any_shape.cu, in microseconds.
+//! Lays a contraction out for product_sm80.cu, in microseconds.
 
 use bytemuck::{Pod, Zeroable};
 use cuda_safe::Grid;
@@ -56,7 +56,7 @@ struct Outline {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(in crate::backend::cuda) struct ShapeArgument(Outline, [[Mode; MOST_MODES / 2]; 2]);
 
-/// The launches of any_shape.cu that compute one contraction.
+/// The launches of product_sm80.cu that compute one contraction.
 #[derive(Clone, Debug)]
 pub(in crate::backend::cuda) struct AnyShape {
     outline: Outline,

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(in crate::backend::cuda) use any_shape::AnyShape;
 pub(super) use emit::recipe;
 pub(super) use search::candidates;
+pub(in crate::backend::cuda) use shape::is_matrix_product;
 
 use super::boxes::octaves_apart;
 use super::card::Cores;

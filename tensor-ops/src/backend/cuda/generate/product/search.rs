@@ -44,7 +44,7 @@ pub(in crate::backend::cuda::generate) fn candidates(
 ) -> Vec<Candidate> {
     let fixed = Summation::of(problem, card).filter(|_| breadth == Breadth::SameBits);
     let products = [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
-    if !products.iter().all(Product::is_matrix_product)
+    if !super::is_matrix_product(problem)
         || (breadth == Breadth::SameBits && fixed.is_none())
     {
         return Vec::new();

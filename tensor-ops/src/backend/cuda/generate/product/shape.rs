@@ -13,6 +13,14 @@ pub(super) const DEPTH: usize = 3;
 /// The output's place among the tensors, after the two inputs.
 pub(super) const OUT: usize = 2;
 
+/// Whether there are rows, columns and depth, without which tiles reuse nothing.
+pub(in crate::backend::cuda) fn is_matrix_product(problem: &Contraction) -> bool {
+    let Contraction { a, b, out, .. } = problem;
+    let moves = |mode: usize| [a, b, out].map(|tensor| tensor.strides[mode] != 0);
+    let has = |wanted| (0..problem.extents.len()).any(|mode| moves(mode) == wanted);
+    has([true, false, true]) && has([false, true, true]) && out.strides.contains(&0)
+}
+
 pub(super) struct Product<'a> {
     pub(super) problem: &'a Contraction,
     pub(super) swapped: bool,
@@ -69,13 +77,6 @@ impl<'a> Product<'a> {
     pub(super) fn modes_of(&self, group: usize, tensor: usize) -> PerMode<usize> {
         let modes = self.orders[tensor].iter().copied();
         modes.filter(|&mode| self.groups[mode] == group).collect()
-    }
-
-    /// Whether there are rows, columns and depth, without which tiles reuse nothing.
-    pub(super) fn is_matrix_product(&self) -> bool {
-        [ROWS, COLUMNS, DEPTH]
-            .iter()
-            .all(|group| self.groups.contains(group))
     }
 
     pub(super) fn dtype(&self) -> DType {

@@ -1,4 +1,4 @@
-//! The arithmetic and the order of summation of any_shape.cu, which the problem and the card fix.
+//! The arithmetic and the order of summation of product_sm80.cu, which the problem and the card fix.
 //! A tiling that keeps to them gives the same bits.
 
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ROWS};
@@ -26,8 +26,7 @@ impl Summation {
             (Cores::Fma, DType::C64) => return None,
             (cores, _) => cores,
         };
-        let has_columns = Product::new(problem, true).is_matrix_product();
-        if !product.is_matrix_product() || !has_columns || card.capability.0 < 8 {
+        if !super::is_matrix_product(problem) || card.capability.0 < 8 {
             return None;
         }
         let leader = [ROWS, COLUMNS]

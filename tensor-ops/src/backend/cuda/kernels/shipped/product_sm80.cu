@@ -4,9 +4,28 @@
 // its tile in shared memory, and then multiplies with the engines of contract.cu, in order of depth.
 // When blocks split the depth they write partial sums, and a second launch adds those up.
 //
-// ELEMENT, PART (of a sum), TENSOR_CORES and TILE (32 or 64) are defined for each module.
-// generate/product/any_shape.rs has the same constants and structures.
+// generate/product/any_shape.rs has the same constants and structures. PART is a sum's real type.
+//
+// module product_f16_half_32: ELEMENT=F16 PART=float TENSOR_CORES=1 TILE=32
+// module product_f16_half_64: ELEMENT=F16 PART=float TENSOR_CORES=1 TILE=64
+// module product_bf16_half_32: ELEMENT=Bf16 PART=float TENSOR_CORES=1 TILE=32
+// module product_bf16_half_64: ELEMENT=Bf16 PART=float TENSOR_CORES=1 TILE=64
+// module product_f32_fma_32: ELEMENT=float PART=float TENSOR_CORES=0 TILE=32
+// module product_f32_fma_64: ELEMENT=float PART=float TENSOR_CORES=0 TILE=64
+// module product_f32_tf32_32: ELEMENT=float PART=float TENSOR_CORES=1 TILE=32
+// module product_f32_tf32_64: ELEMENT=float PART=float TENSOR_CORES=1 TILE=64
+// module product_f32_f64_32: ELEMENT=float PART=double TENSOR_CORES=1 TILE=32
+// module product_f32_f64_64: ELEMENT=float PART=double TENSOR_CORES=1 TILE=64
+// module product_f64_f64_32: ELEMENT=double PART=double TENSOR_CORES=1 TILE=32
+// module product_f64_f64_64: ELEMENT=double PART=double TENSOR_CORES=1 TILE=64
+// module product_c64_tf32_32: ELEMENT=Complex<float> PART=float TENSOR_CORES=1 TILE=32
+// module product_c64_tf32_64: ELEMENT=Complex<float> PART=float TENSOR_CORES=1 TILE=64
+// module product_c64_f64_32: ELEMENT=Complex<float> PART=double TENSOR_CORES=1 TILE=32
+// module product_c64_f64_64: ELEMENT=Complex<float> PART=double TENSOR_CORES=1 TILE=64
+// module product_c128_f64_32: ELEMENT=Complex<double> PART=double TENSOR_CORES=1 TILE=32
+// module product_c128_f64_64: ELEMENT=Complex<double> PART=double TENSOR_CORES=1 TILE=64
 
+#define SHIPPED
 #include "factors.cuh"
 
 template <class T> struct Types { using Sum = PART; using Compute = float; };
