@@ -7,6 +7,7 @@ mod ci;
 mod gpu_test;
 mod install;
 mod msrv;
+mod ptx;
 mod sdk;
 mod workspace;
 
@@ -22,6 +23,8 @@ enum Task {
     Sdk,
     /// Regenerate the -sys crates, list what changed, and verify them against the real libraries
     Bindgen(bindgen::Args),
+    /// Regenerate the PTX of the shipped kernels
+    Ptx(ptx::Args),
     /// Run every check that CI runs
     Ci,
     /// Package the crates, then install the command and depend on each layer outside the checkout
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Sdk => sdk::fetch().map(|sdk| println!("{}", sdk.display())),
         Task::Bindgen(args) => bindgen::run(&args),
+        Task::Ptx(args) => ptx::run(&args),
         Task::Ci => ci::run(),
         Task::InstallCheck(args) => install::run(&args),
         Task::Msrv => msrv::run(),

@@ -10,6 +10,7 @@ mod pack;
 mod replay;
 mod rewrite;
 mod sequence;
+mod shipped;
 mod sparse;
 mod store;
 #[cfg(test)]
@@ -57,6 +58,7 @@ struct Shared {
     /// Made on first use.
     cusparse: Mutex<Option<cuda_safe::cusparse::SharedHandle>>,
     kernels: compile::Kernels,
+    shipped: shipped::Shipped,
     plans: PlanCache<(Problem, Effort, Route), Plan>,
     /// Whether programs become CUDA graphs.
     replay: AtomicBool,
@@ -138,6 +140,7 @@ impl Backend {
             packer: pack::Packer::new(device),
             cusparse: Mutex::new(None),
             kernels: compile::Kernels::new(device),
+            shipped: shipped::Shipped::new(device),
             plans: PlanCache::new(CACHED_PLANS),
             replay: AtomicBool::new(true),
         });

@@ -4,6 +4,22 @@
 #define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define INLINE __device__ __forceinline__
 
+// Shipped PTX is compiled once, for the oldest card. It keeps the lines that only some cards have as
+// comments, which shipped.rs enables for those cards.
+#if __CUDA_ARCH__ >= 900
+#define FROM_90 ""
+#else
+#define FROM_90 "//+90 "
+#endif
+#if __CUDA_ARCH__ >= 800
+#define FROM_80 ""
+#else
+#define FROM_80 "//+80 "
+#endif
+#define BEFORE_80 "\n//-80 "
+
+INLINE char* global_memory(unsigned long long address) { return static_cast<char*>(__cvta_global_to_generic(address)); }
+
 INLINE char* shared_memory() {
     extern __shared__ __align__(128) char memory[];
     return memory;
@@ -20,10 +36,8 @@ INLINE unsigned shared_address(const void* pointer) {
 // next one's blocks would crowd onto whichever multiprocessors have room.
 template <bool BRIEF>
 INLINE void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    if constexpr (BRIEF) asm volatile("griddepcontrol.launch_dependents;");
-#endif
+    asm volatile(FROM_90 "griddepcontrol.wait;" ::: "memory");
+    if constexpr (BRIEF) asm volatile(FROM_90 "griddepcontrol.launch_dependents;");
 }
 
 INLINE float f16_to_float(unsigned short bits) {
@@ -39,9 +53,14 @@ INLINE unsigned short float_to_f16(float value) {
 }
 
 INLINE unsigned short float_to_bf16(float value) {
+#if __CUDA_ARCH__ >= 800
     unsigned short bits;
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
+#else
+    const unsigned bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
 }
 
 INLINE float round_to_tf32(float value) {
@@ -58,21 +77,24 @@ INLINE float round_to_tf32(float value) {
 template <int BYTES>
 INLINE void copy_async(void* to, const void* from, bool valid) {
     const int read = valid ? BYTES : 0;
-    if constexpr (BYTES == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(read));
-    } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(BYTES),
-                     "r"(read));
-    }
+#define COPY_ASYNC(cache, type, registers)                                                                    \
+    asm volatile(FROM_80 "cp.async." cache ".shared.global [%0], [%1], %2, %3;"                               \
+                 BEFORE_80 "{ .reg .pred p; .reg .b32 t<4>; setp.ne.b32 p, %3, 0;"                            \
+                 BEFORE_80 "mov.b32 t0, 0; mov.b32 t1, 0; mov.b32 t2, 0; mov.b32 t3, 0;"                      \
+                 BEFORE_80 "@p ld.global" type " " registers ", [%1]; st.shared" type " [%0], " registers "; }" \
+                 ::"r"(shared_address(to)), "l"(from), "n"(BYTES), "r"(read))
+    if constexpr (BYTES == 16) COPY_ASYNC("cg", ".v4.b32", "{t0, t1, t2, t3}");
+    else if constexpr (BYTES == 8) COPY_ASYNC("ca", ".v2.b32", "{t0, t1}");
+    else COPY_ASYNC("ca", ".b32", "t0");
 }
 
 // Closes a group of copies.
-INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+INLINE void commit_copies() { asm volatile(FROM_80 "cp.async.commit_group;" ::: "memory"); }
 
 // Waits for all of this thread's groups but the latest PENDING.
 template <int PENDING>
 INLINE void await_copies() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+    asm volatile(FROM_80 "cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
 // Loads COUNT (2 or 4) 8x8 matrices of 16-bit elements. Lane 8 i + r points at row r of matrix i.

@@ -32,6 +32,7 @@ inline ucontext_t scheduler;
 inline Barrier block_barrier, warp_barriers[16];
 inline char* block_memory;
 
+inline char* global_memory(unsigned long long address) { return reinterpret_cast<char*>(address); }
 inline char* shared_memory() { return block_memory; }
 
 template <bool BRIEF>

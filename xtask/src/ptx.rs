@@ -1,0 +1,133 @@
+//! `cargo xtask ptx`: compiles each file in `kernels/shipped` to `tensor-ops/ptx/NAME.ptx`.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::{fs, ptr};
+
+use anyhow::{Context, Result, ensure};
+use libloading::Library;
+
+use crate::{sdk, workspace};
+
+/// The newest PTX that a driver for CUDA 12.8 loads.
+const VERSION: &str = ".version 8.7";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Write nothing, and fail if a file is out of date
+    #[arg(long)]
+    pub(crate) check: bool,
+    /// Only the modules whose names contain this
+    pub(crate) filter: Option<String>,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
+    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
+    let (_builtins, nvrtc) = unsafe {
+        (
+            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
+            Library::new(libraries.join("libnvrtc.so.13"))?,
+        )
+    };
+    let package = workspace::root().join("tensor-ops");
+    let kernels = package.join("src/backend/cuda/kernels");
+    for entry in fs::read_dir(kernels.join("shipped"))? {
+        let source = entry?.path();
+        let name = source.file_stem().unwrap_or_default().to_string_lossy();
+        if !name.contains(args.filter.as_deref().unwrap_or_default()) {
+            continue;
+        }
+        // NVRTC 13 has no target below 7.5.
+        let target = name.rsplit_once("_sm").map_or("75", |(_, target)| target);
+        let text = compile(&nvrtc, &source, &kernels, target).map(|ptx| tidy(&ptx, &name));
+        let text = text.with_context(|| format!("cannot compile {}", source.display()))?;
+        let file = package.join(format!("ptx/{name}.ptx"));
+        if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
+            ensure!(
+                !args.check,
+                "{} is out of date; run `cargo xtask ptx`",
+                file.display()
+            );
+            fs::write(&file, &text)?;
+            eprintln!("wrote {}, {} bytes", file.display(), text.len());
+        }
+    }
+    Ok(())
+}
+
+fn compile(nvrtc: &Library, source: &Path, headers: &Path, target: &str) -> Result<String> {
+    type Program = *mut c_void;
+    type Strings = *const *const c_char;
+    type Create = unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        Strings,
+        Strings,
+    ) -> c_int;
+    type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+    type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
+
+    let source = CString::new(fs::read(source)?)?;
+    let options = [
+        CString::new(format!("--gpu-architecture=compute_{target}"))?,
+        CString::new(format!("--include-path={}", headers.display()))?,
+    ];
+    let fixed = [
+        c"--std=c++20",
+        c"--device-as-default-execution-space",
+        c"--fmad=false",
+    ];
+    let options = options.iter().map(CString::as_c_str).chain(fixed);
+    let options: Vec<_> = options.map(CStr::as_ptr).collect();
+    let (mut program, none) = (ptr::null_mut(), ptr::null());
+    // SAFETY: each function has the type that NVRTC documents, every string is alive and terminated,
+    // and each buffer has the size that was reported. The program lives until the process ends.
+    unsafe {
+        let create = nvrtc.get::<Create>("nvrtcCreateProgram")?;
+        let status = create(
+            &mut program,
+            source.as_ptr(),
+            c"shipped.cu".as_ptr(),
+            0,
+            none,
+            none,
+        );
+        ensure!(status == 0, "nvrtcCreateProgram gave status {status}");
+        let fetch = |name: &str| -> Result<String> {
+            let mut size = 0;
+            nvrtc.get::<Get<usize>>(format!("{name}Size"))?(program, &mut size);
+            let mut bytes = vec![0; size + 1];
+            nvrtc.get::<Get<u8>>(name)?(program, bytes.as_mut_ptr());
+            Ok(CStr::from_bytes_until_nul(&bytes)?.to_str()?.to_owned())
+        };
+        let compile = nvrtc.get::<Compile>("nvrtcCompileProgram")?;
+        let status = compile(program, options.len() as c_int, options.as_ptr());
+        ensure!(status == 0, "{}", fetch("nvrtcGetProgramLog")?);
+        fetch("nvrtcGetPTX")
+    }
+}
+
+/// Drops the compiler's comments, spacing and unused constants. Comments that start with `//+` or `//-` hold
+/// instructions for some cards, which `shipped.rs` enables.
+fn tidy(ptx: &str, name: &str) -> String {
+    let mut text = format!("// Made from kernels/shipped/{name}.cu by `cargo xtask ptx`.\n");
+    for line in ptx.lines().map(str::trim) {
+        let code = match line.split_once("//") {
+            Some(("", rest)) if rest.starts_with(['+', '-']) => line,
+            Some((code, _)) => code,
+            None if line.starts_with(".version") => VERSION,
+            None => line,
+        };
+        let words: Vec<_> = code.split_whitespace().collect();
+        let unused = matches!(words[..], [".global", _, _, ".u8", constant, ..]
+            if !constant.contains('[') && ptx.matches(constant.trim_end_matches(';')).count() == 1);
+        if !words.is_empty() && !unused {
+            text += &words.join(" ").replace(", ", ",");
+            text.push('\n');
+        }
+    }
+    text
+}
