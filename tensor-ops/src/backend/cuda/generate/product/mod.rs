@@ -21,7 +21,7 @@ pub(in crate::backend::cuda) use shape::is_matrix_product;
 
 use super::boxes::octaves_apart;
 use super::card::Cores;
-use crate::backend::problem::PerMode;
+use crate::ir::problem::PerMode;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct Tiling {

@@ -13,7 +13,7 @@ use super::summation::Summation;
 use super::{Blocks, Schedule, Tiling};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::{self, Breadth, Candidate, boxes};
-use crate::backend::problem::{Contraction, PerMode};
+use crate::ir::problem::{Contraction, PerMode};
 
 type Lengths = PerMode<usize>;
 
