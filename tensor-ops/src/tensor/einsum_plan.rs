@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::eager::{Eager, arguments};
 use super::operand::{Destination, Inputs, List};
-use crate::backend::{Contents, Effort, RunMemory, Storage};
+use crate::backend::{Contents, Effort, RunMemory, Storage, Version};
 use crate::base::Scalar;
 use crate::ops::Op;
 use crate::ops::contract::{Contract, Factors, Memo, PLAIN, Planned, Scaling, check_result};
@@ -50,6 +50,8 @@ struct Untyped {
     device: Device,
     /// The one that ran last comes first. Never empty.
     variants: Vec<(Planned, Memo)>,
+    /// What each constant operand held in the last run.
+    constants: Vec<Option<Version>>,
     scratch: Storage,
     scratch_bytes: usize,
 }
@@ -227,6 +229,7 @@ impl Untyped {
             einsum: einsum.clone().order(order),
             device: device.clone(),
             variants: vec![(compiled, Memo::default())],
+            constants: vec![None; einsum.settings.constants.len()],
             scratch: device
                 .backend()
                 .allocate(scratch_bytes, Contents::ForOverwrite)?,
@@ -273,6 +276,18 @@ impl Untyped {
             }
         }
         let (Planned { work, .. }, memo) = &mut self.variants[0];
+        for (&operand, last) in self
+            .einsum
+            .settings
+            .constants
+            .iter()
+            .zip(&mut self.constants)
+        {
+            let version = out.device.backend().version(&inputs.at(operand).bytes);
+            if version.is_none() || version != *last {
+                (*last, memo.primed) = (version, None);
+            }
+        }
         let slices = slices.unwrap_or_else(|| 0..work.slices());
         if slices.is_empty() {
             return Eager::op(&Op::fill(out.dtype), &[], &[Scalar::ZERO]).write(out);

@@ -50,6 +50,17 @@ impl<'a> Job<'a> {
     ) -> Result<Self> {
         let shapes: Vec<&[usize]> = inputs.iter().map(View::shape).collect();
         let (bound, dtype) = (Bound::new(&einsum.expression, &shapes)?, inputs[0].dtype);
+        let operands = inputs.len();
+        if let Some(operand) = settings
+            .constants
+            .iter()
+            .find(|&&operand| operand >= operands)
+        {
+            return Err(Error::Expression(format!(
+                "operand {operand} is marked constant, but there are {operands} operand(s)"
+            )));
+        }
+
         let result = View::packed(Buffer::Output(0), &bound.output_shape(), dtype)?;
         let output = output.unwrap_or(&result).trimmed();
         check_output(result.shape(), output.shape())?;
@@ -158,18 +169,6 @@ impl<'a> Job<'a> {
         slicing: Option<&Slicing>,
         effort: Effort,
     ) -> Result<(Work, Slicing)> {
-        let operands = self.bound.inputs.len();
-        if let Some(operand) = self
-            .settings
-            .constants
-            .iter()
-            .find(|&&operand| operand >= operands)
-        {
-            return Err(Error::Expression(format!(
-                "operand {operand} is marked constant, but there are {operands} operand(s)"
-            )));
-        }
-
         let slicing = match (slicing, self.settings.memory_limit) {
             (Some(slicing), _) => slicing.clone(),
             (None, Some(limit)) => match (self.slicing(backend, path, limit), &self.settings.order)
