@@ -242,7 +242,7 @@ pub struct Launch<'a> {
     stream: &'a Stream,
     work: Enqueue<'a>,
     /// The arguments so far, each padded to a multiple of eight bytes.
-    bytes: SmallVec<[u64; 24]>,
+    bytes: SmallVec<[u64; 176]>,
     count: usize,
 }
 
@@ -264,7 +264,25 @@ impl<'a> Launch<'a> {
     /// Adds an argument that is passed by value.
     #[inline]
     pub fn value<T: Pod>(&mut self, value: T) -> Result<&mut Self> {
-        let (sizes, size) = (&self.kernel.parameter_sizes, size_of::<T>());
+        self.bytes(bytemuck::bytes_of(&value))
+    }
+
+    /// The address of memory that the kernel reads, for a pointer inside an argument.
+    #[inline]
+    pub fn readable<T: Pod>(&mut self, view: impl Into<View<'a, T>>) -> Result<u64> {
+        self.work.read(view)
+    }
+
+    /// The address of memory that the kernel writes, for a pointer inside an argument.
+    #[inline]
+    pub fn writable<T: Pod>(&mut self, view: impl Into<ViewMut<'a, T>>) -> Result<u64> {
+        self.work.write(view)
+    }
+
+    /// Adds an argument that is passed by value, and has these bytes.
+    #[inline]
+    pub fn bytes(&mut self, value: &[u8]) -> Result<&mut Self> {
+        let (sizes, size) = (&self.kernel.parameter_sizes, value.len());
         match sizes.get(self.count) {
             Some(expected) if *expected == size => {}
             Some(expected) => {
@@ -279,7 +297,7 @@ impl<'a> Launch<'a> {
         let start = self.bytes.len();
         self.bytes.resize(start + size.div_ceil(8), 0);
         bytemuck::cast_slice_mut(&mut self.bytes[start..])[..size]
-            .copy_from_slice(bytemuck::bytes_of(&value));
+            .copy_from_slice(value);
         self.count += 1;
         Ok(self)
     }

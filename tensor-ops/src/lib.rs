@@ -51,7 +51,7 @@ pub use half::{bf16, f16};
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
 
-pub use backend::{DeviceReport, LibraryReport};
+pub use backend::{CompileStatistics, DeviceReport, LibraryReport};
 pub use base::cache::CacheStatistics;
 pub use base::dtype::{DType, Element, Promote};
 pub use base::error::{Error, Result};

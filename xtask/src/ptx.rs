@@ -1,4 +1,5 @@
-//! `cargo xtask ptx`: compiles each file in `kernels/shipped` to `tensor-ops/ptx/NAME.ptx`.
+//! `cargo xtask ptx`: compiles the files in `kernels/shipped`. A line `// module NAME: MACROS` in one
+//! makes `tensor-ops/ptx/NAME.ptx`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
@@ -33,30 +34,23 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let package = workspace::root().join("tensor-ops");
     let kernels = package.join("src/backend/cuda/kernels");
     for entry in fs::read_dir(kernels.join("shipped"))? {
-        let source = entry?.path();
-        let name = source.file_stem().unwrap_or_default().to_string_lossy();
-        if !name.contains(args.filter.as_deref().unwrap_or_default()) {
-            continue;
-        }
-        // NVRTC 13 has no target below 7.5.
-        let target = name.rsplit_once("_sm").map_or("75", |(_, target)| target);
-        let text = compile(&nvrtc, &source, &kernels, target).map(|ptx| tidy(&ptx, &name));
-        let text = text.with_context(|| format!("cannot compile {}", source.display()))?;
-        let file = package.join(format!("ptx/{name}.ptx"));
-        if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
-            ensure!(
-                !args.check,
-                "{} is out of date; run `cargo xtask ptx`",
-                file.display()
-            );
-            fs::write(&file, &text)?;
-            eprintln!("wrote {}, {} bytes", file.display(), text.len());
+        let path = entry?.path();
+        let source = fs::read_to_string(&path)?;
+        let modules = source.lines().filter_map(|line| line.strip_prefix("// module ")?.split_once(':'));
+        for (name, macros) in modules.filter(|(name, _)| name.contains(args.filter.as_deref().unwrap_or_default())) {
+            let ptx = compile(&nvrtc, &source, macros, &kernels).with_context(|| format!("cannot compile {name}"))?;
+            let (text, file) = (tidy(&ptx, &path), package.join(format!("ptx/{name}.ptx")));
+            if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
+                ensure!(!args.check, "{} is out of date; run `cargo xtask ptx`", file.display());
+                fs::write(&file, &text)?;
+                eprintln!("wrote {}, {} bytes", file.display(), text.len());
+            }
         }
     }
     Ok(())
 }
 
-fn compile(nvrtc: &Library, source: &Path, headers: &Path, target: &str) -> Result<String> {
+fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Result<String> {
     type Program = *mut c_void;
     type Strings = *const *const c_char;
     type Create = unsafe extern "C" fn(
@@ -70,12 +64,13 @@ fn compile(nvrtc: &Library, source: &Path, headers: &Path, target: &str) -> Resu
     type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
     type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
 
-    let source = CString::new(fs::read(source)?)?;
-    let options = [
-        CString::new(format!("--gpu-architecture=compute_{target}"))?,
-        CString::new(format!("--include-path={}", headers.display()))?,
-    ];
+    let definitions = macros.split_whitespace().map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));
+    let source = CString::new(definitions.collect::<String>() + source)?;
+    let options = [CString::new(format!("--include-path={}", headers.display()))?];
     let fixed = [
+        // NVRTC 13 has no older target. The loader names the card's own.
+        c"--gpu-architecture=compute_75",
+        c"-DSHIPPED",
         c"--std=c++20",
         c"--device-as-default-execution-space",
         c"--fmad=false",
@@ -112,8 +107,9 @@ fn compile(nvrtc: &Library, source: &Path, headers: &Path, target: &str) -> Resu
 
 /// Drops the compiler's comments, spacing and unused constants. Comments that start with `//+` or `//-` hold
 /// instructions for some cards, which `shipped.rs` enables.
-fn tidy(ptx: &str, name: &str) -> String {
-    let mut text = format!("// Made from kernels/shipped/{name}.cu by `cargo xtask ptx`.\n");
+fn tidy(ptx: &str, source: &Path) -> String {
+    let name = source.file_name().unwrap_or_default().display();
+    let mut text = format!("// Made from kernels/shipped/{name} by `cargo xtask ptx`.\n");
     for line in ptx.lines().map(str::trim) {
         let code = match line.split_once("//") {
             Some(("", rest)) if rest.starts_with(['+', '-']) => line,

@@ -5,26 +5,30 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "linalg")]
 mod host;
 mod memory;
 #[cfg(test)]
 mod reference;
 mod replay;
+mod report;
 mod substitution;
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use memory::{Bytes, BytesMut, Contents, Storage, Version};
 pub(crate) use replay::{Replayable, Replays, RunMemory, Sources};
+pub use report::{CompileStatistics, DeviceReport, LibraryReport};
 pub(crate) use substitution::Substitution;
 
 use crate::base::Scalar;
 pub(crate) use crate::ir::ALIGNMENT;
 use crate::ir::sparse::Sparse;
-use crate::ir::{HostWork, Workload};
+#[cfg(feature = "linalg")]
+use crate::ir::decomposition::Decomposition;
+use crate::ir::{Series, Workload};
 
 use crate::{Result, Route};
 
@@ -73,7 +77,9 @@ impl PlanOptions<'_> {
 pub(crate) enum Plan {
     Cpu(Arc<cpu::Plan>),
     CpuSparse(Sparse),
-    Host(Arc<HostWork>),
+    CpuSeries(Series),
+    #[cfg(feature = "linalg")]
+    Host(Arc<Decomposition>),
     #[cfg(feature = "cuda")]
     Cuda(Arc<cuda::Plan>),
 }
@@ -83,9 +89,9 @@ impl Plan {
     pub(crate) fn workspace_bytes(&self) -> usize {
         match self {
             Self::Cpu(plan) => plan.workspace_bytes(),
-            Self::CpuSparse(_) | Self::Host(_) => 0,
             #[cfg(feature = "cuda")]
             Self::Cuda(plan) => plan.workspace_bytes(),
+            _ => 0,
         }
     }
 
@@ -103,6 +109,8 @@ impl Plan {
         match self {
             Self::Cpu(plan) => plan.route().to_owned(),
             Self::CpuSparse(_) => "cpu sparse".to_owned(),
+            Self::CpuSeries(_) => "cpu series".to_owned(),
+            #[cfg(feature = "linalg")]
             Self::Host(_) => "host".to_owned(),
             #[cfg(feature = "cuda")]
             Self::Cuda(plan) => plan.route(),
@@ -176,6 +184,19 @@ impl Backend {
         }
     }
 
+    pub(crate) fn compile_statistics(&self) -> CompileStatistics {
+        match self {
+            Self::Cpu => CompileStatistics::default(),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => cuda.compile_statistics(),
+        }
+    }
+
+    pub(crate) fn finish_compiles(&self) {
+        #[cfg(feature = "cuda")]
+        cuda::finish_compiles();
+    }
+
     /// The roofline time of a problem, with its launch.
     pub(crate) fn seconds(&self, problem: &Workload) -> f64 {
         match self {
@@ -186,8 +207,8 @@ impl Backend {
             #[cfg(feature = "cuda")]
             Self::Cuda(cuda) => match problem {
                 Workload::Dense(problem) => cuda.seconds(problem),
-                Workload::Sparse(problem) => cuda.sparse_seconds(problem),
-                Workload::Host(_) => self.launch_seconds() + Self::Cpu.seconds(problem),
+                _ if problem.runs_on_host() => self.launch_seconds() + Self::Cpu.seconds(problem),
+                _ => cuda.streaming_seconds(problem.bytes()),
             },
         }
     }
@@ -214,7 +235,11 @@ impl Backend {
     pub(crate) fn plan(&self, problem: &Workload, options: &PlanOptions<'_>) -> Result<Plan> {
         tracing::debug!(device = %self, ?problem, effort = ?options.effort, route = %options.route, "planning");
         match (self, problem) {
-            (_, Workload::Host(work)) => Ok(Plan::Host(Arc::new(work.clone()))),
+            #[cfg(feature = "linalg")]
+            (_, Workload::Decomposition(problem)) => Ok(Plan::Host(Arc::new(problem.clone()))),
+            (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), &Workload::Series(series)) => cuda.plan_series(series).map(Plan::Cuda),
             (Self::Cpu, Workload::Dense(problem)) => {
                 Ok(Plan::Cpu(Arc::new(cpu::Plan::new(problem)?)))
             }
@@ -250,7 +275,7 @@ impl Backend {
     pub(crate) fn plan_within(
         &self,
         problem: &Workload,
-        route: Route,
+        options: &PlanOptions<'_>,
         bytes: usize,
     ) -> Option<Plan> {
         let Workload::Dense(problem) = problem else {
@@ -260,7 +285,7 @@ impl Backend {
             Self::Cpu => None,
             #[cfg(feature = "cuda")]
             Self::Cuda(cuda) => cuda
-                .plan_within(problem, route, bytes)
+                .plan_within(problem, options, bytes)
                 .map(|plan| Plan::Cuda(Arc::new(plan))),
         }
     }
@@ -279,7 +304,13 @@ impl Backend {
         workspace: BytesMut<'_>,
     ) -> Result<()> {
         match (self, plan) {
-            (_, Plan::Host(work)) => host::execute(work, self, inputs, outputs, scalars),
+            #[cfg(feature = "linalg")]
+            (_, Plan::Host(problem)) => problem.execute(self, &inputs[0], outputs),
+            (Self::Cpu, &Plan::CpuSeries(series)) => {
+                let runs = inputs.first().map(Bytes::host);
+                cpu::series::execute(series, runs, outputs[0].reborrow().host(), scalars);
+                Ok(())
+            }
             (Self::Cpu, Plan::Cpu(plan)) => {
                 let inputs = inputs.iter().map(Bytes::host);
                 let outputs = outputs.iter_mut().map(|output| output.reborrow().host());
@@ -332,26 +363,4 @@ impl fmt::Display for Backend {
             Self::Cuda(cuda) => f.pad(&format!("cuda:{}", cuda.stream().device().ordinal())),
         }
     }
-}
-
-/// What a [`Device`](crate::Device) runs on.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct DeviceReport {
-    /// The hardware, in one line.
-    pub description: String,
-    /// The shared libraries in use.
-    pub libraries: Vec<LibraryReport>,
-}
-
-/// A shared library that a device has loaded.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct LibraryReport {
-    /// The product's name.
-    pub name: String,
-    /// The file that was loaded.
-    pub path: PathBuf,
-    /// The version that it reports.
-    pub version: String,
 }

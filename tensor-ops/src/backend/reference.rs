@@ -73,7 +73,7 @@ fn binary(op: BinaryOp, x: Complex64, y: Complex64, complex: bool) -> Complex64 
 /// A problem with small integers as its data, so that sums of products are exact.
 pub(super) struct Case<'a> {
     problem: &'a MapReduce,
-    scalars: Vec<Complex64>,
+    pub(super) scalars: Vec<Complex64>,
     /// Inputs, then outputs, gaps included.
     operands: Vec<(DType, Vec<Complex64>)>,
 }

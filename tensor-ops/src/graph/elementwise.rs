@@ -1,10 +1,9 @@
-//! Element-wise operations, reductions, and tensors that are made from nothing.
+//! Element-wise operations and reductions.
 
 use super::{Graph, OperationId, OperationKind, Value};
 use crate::base::Scalar;
-use crate::ir::{Distribution, Formula};
+use crate::ir::Formula;
 use crate::ops::concatenate::Concatenate;
-use crate::ops::generate::{Generate, Generated};
 use crate::ops::reduce::Fold;
 use crate::ops::{Op, View};
 use crate::{Axes, BinaryOp, Element, Promote, Reduction, Result, UnaryOp};
@@ -23,55 +22,6 @@ impl Graph {
             &[Scalar::of(value)],
         )?;
         Ok(whole)
-    }
-
-    /// The identity matrix with `n` rows.
-    pub fn identity<T: Element>(&mut self, n: usize) -> Result<Value<T>> {
-        self.generate((ElementWise, "identity"), Generated::Identity, &[n, n])
-    }
-
-    /// New uniform values in each run. A plan's first run gets those of
-    /// [`Tensor::random_uniform`](crate::Tensor::random_uniform), and the seed fixes all later ones.
-    pub fn random_uniform<T: Element>(
-        &mut self,
-        shape: impl AsRef<[usize]>,
-        seed: u64,
-    ) -> Result<Value<T>> {
-        let values = Generated::Random(Distribution::Uniform, seed);
-        self.generate(
-            (OperationKind::Random, "random uniform"),
-            values,
-            shape.as_ref(),
-        )
-    }
-
-    /// As [`random_uniform`](Self::random_uniform), with the values of
-    /// [`Tensor::random_normal`](crate::Tensor::random_normal).
-    pub fn random_normal<T: Element>(
-        &mut self,
-        shape: impl AsRef<[usize]>,
-        seed: u64,
-    ) -> Result<Value<T>> {
-        let values = Generated::Random(Distribution::Normal, seed);
-        self.generate(
-            (OperationKind::Random, "random normal"),
-            values,
-            shape.as_ref(),
-        )
-    }
-
-    fn generate<T: Element>(
-        &mut self,
-        title: (OperationKind, &str),
-        values: Generated,
-        shape: &[usize],
-    ) -> Result<Value<T>> {
-        let op = Generate {
-            values,
-            shape: shape.to_vec(),
-            dtype: T::DTYPE,
-        };
-        self.compute(title, Op::Generate(op), vec![])
     }
 
     /// A packed copy, which later updates of `value` do not change.

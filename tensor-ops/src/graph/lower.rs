@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use super::fuse::{Fusion, merge};
 use super::{Graph, Operation, OperationId, Role};
 use crate::ir::problem::Problem;
-use crate::ir::{Buffer, Program, Workload};
+use crate::ir::{Buffer, Phase, Program, Workload};
 use crate::{DType, Error, Result};
 
 pub(super) struct Lowered {
@@ -137,7 +137,9 @@ impl Graph {
                     true => format!("{name}: {}", step.description),
                     false => name.clone(),
                 };
-                (step.after, step.priority) = (after.clone(), operation.priority);
+                if step.phase != Phase::Once {
+(step.after, step.priority) = (after.clone(), operation.priority);
+}
                 sources.push(members.iter().map(|member| member.id).collect());
             }
             if operation.declared {

@@ -32,6 +32,7 @@ mod adam;
 mod bindings;
 mod elementwise;
 mod fuse;
+mod generate;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod lower;

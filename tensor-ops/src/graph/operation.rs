@@ -103,8 +103,6 @@ impl Graph {
     ) -> Result<Vec<View>> {
         let scalars = match op {
             Op::Contract(_) => PLAIN.map(Coefficient::Constant).into(),
-            // The one parameter of a graph's program is the number of earlier runs.
-            Op::Generate(_) => vec![Coefficient::parameter(0)],
             _ => Vec::new(),
         };
         let id = self.record(
@@ -140,7 +138,7 @@ impl Graph {
         )
     }
 
-    fn record(
+    pub(super) fn record(
         &mut self,
         (kind, name): Title<'_>,
         op: Op,

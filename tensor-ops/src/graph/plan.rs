@@ -156,8 +156,8 @@ impl GraphPlan {
     ///
     /// On CUDA the first run captures a graph, and later runs on the same tensors replay it, with no
     /// allocation and no wait. Other tensors may be bound at any time: their steps are launched one
-    /// by one, and captured when the same tensors come again. A graph with random numbers or a
-    /// decomposition is always launched step by step.
+    /// by one, and captured when the same tensors come again. A graph with a decomposition is
+    /// always launched step by step.
     pub fn run(&mut self, mut bindings: Bindings<'_>) -> Result<()> {
         pair_up(&mut bindings.inputs, &self.inputs, "input")?;
         for (port, (_, input)) in self.inputs.iter().zip(&bindings.inputs) {

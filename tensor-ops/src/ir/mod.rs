@@ -13,7 +13,7 @@ mod workload;
 
 pub(crate) use formula::{Formula, Node};
 pub(crate) use program::{Access, Buffer, Coefficient, Phase, Program, Step};
-pub(crate) use workload::{Distribution, HostWork, Workload};
+pub(crate) use workload::{Rule, Series, Workload};
 
 /// The alignment in bytes of every allocation.
 pub(crate) const ALIGNMENT: usize = 256;

@@ -35,13 +35,7 @@ impl Problem {
             Self::Contraction(problem) => {
                 (&problem.extents, vec![&problem.a, &problem.b, &problem.out])
             }
-            Self::MapReduce(problem) => {
-                let outputs = problem.outputs.iter().map(|output| &output.operand);
-                (
-                    &problem.extents,
-                    problem.inputs.iter().chain(outputs).collect(),
-                )
-            }
+            Self::MapReduce(problem) => (&problem.extents, problem.operands().collect()),
         }
     }
 
@@ -143,6 +137,12 @@ pub(crate) struct MapReduce {
 }
 
 impl MapReduce {
+    /// Inputs, then outputs.
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &Operand> {
+        let outputs = self.outputs.iter().map(|output| &output.operand);
+        self.inputs.iter().chain(outputs)
+    }
+
     /// `to = from`, summed over the modes along which `to` stays. It is scaled by the host scalar
     /// `alpha`, and `beta` times the old `to` is added.
     pub(crate) fn copy(

@@ -18,7 +18,7 @@ pub(crate) struct Program {
 impl Program {
     /// Whether a step waits for the device and computes on the host, which no capture can record.
     pub(crate) fn uses_host(&self) -> bool {
-        (self.steps.iter()).any(|step| matches!(step.problem, Workload::Host(_)))
+        (self.steps.iter()).any(|step| step.problem.runs_on_host())
     }
 
     /// Adds the steps of `part`, whose parameters are `scalars`. `place` gives the buffer, and the
@@ -61,7 +61,7 @@ impl Program {
                     problem.aligned &= { accesses }.all(|access| alignment(access.buffer) >= 16);
                     continue;
                 }
-                Workload::Host(_) => continue,
+                _ => continue,
             };
             for (operand, access) in problem.operands_mut().into_iter().zip(accesses) {
                 operand.alignment = operand.alignment.min(alignment(access.buffer) as u32);
@@ -116,7 +116,7 @@ impl Step {
 /// The part of a run that a step belongs to. No step depends on one of a later phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
-    /// Left out once the scratch holds its result.
+    /// Launched ahead of the graph, and left out by a caller whose scratch still holds its result.
     Once,
     /// Part of the graph, if there is one.
     Replayed,

@@ -12,39 +12,44 @@ use crate::DType;
 pub(crate) enum Workload {
     Dense(Problem),
     Sparse(Sparse),
-    Host(HostWork),
-}
-
-/// Work that the host does, whichever device holds its operands. Those are packed, row-major and
-/// not empty. Such a step waits for its stream, so it cannot be captured.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum HostWork {
-    /// Fills the one output. The one scalar is the number of earlier runs.
-    Random {
-        distribution: Distribution,
-        seed: u64,
-        dtype: DType,
-        len: usize,
-    },
-    /// The outputs are those of [`Decomposition::parts`].
+    Series(Series),
+    /// The host computes it, whichever device holds its operands. Those are packed, row-major and
+    /// not empty. Such a step waits for its stream, so it cannot be captured.
     #[cfg(feature = "linalg")]
     Decomposition(Decomposition),
 }
 
+/// Fills one packed output, which is not empty, with values that depend only on their place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Distribution {
+pub(crate) struct Series {
+    pub(crate) rule: Rule,
+    pub(crate) dtype: DType,
+    pub(crate) len: usize,
+}
+
+/// For random numbers the scalars are the low and the high half of a seed. An input, if there is
+/// one, is the number of earlier runs as an f64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Rule {
     Uniform,
     Normal,
+    /// The scalars are `[start, step, last, factor]`. All but the last element are
+    /// `(index · step + start) · factor`.
+    Range,
 }
 
 impl Workload {
+    pub(crate) fn runs_on_host(&self) -> bool {
+        !matches!(self, Self::Dense(_) | Self::Sparse(_) | Self::Series(_))
+    }
+
     pub(crate) fn flops(&self) -> f64 {
         match self {
             Self::Dense(problem) => problem.flops(),
             Self::Sparse(problem) => problem.flops(),
-            Self::Host(HostWork::Random { len, .. }) => *len as f64,
+            Self::Series(series) => series.len as f64,
             #[cfg(feature = "linalg")]
-            Self::Host(HostWork::Decomposition(problem)) => problem.flops(),
+            Self::Decomposition(problem) => problem.flops(),
         }
     }
 
@@ -52,9 +57,9 @@ impl Workload {
         match self {
             Self::Dense(problem) => problem.bytes(),
             Self::Sparse(problem) => problem.bytes(),
-            Self::Host(HostWork::Random { dtype, len, .. }) => *len as f64 * dtype.size() as f64,
+            Self::Series(series) => series.len as f64 * series.dtype.size() as f64,
             #[cfg(feature = "linalg")]
-            Self::Host(HostWork::Decomposition(problem)) => problem.bytes(),
+            Self::Decomposition(problem) => problem.bytes(),
         }
     }
 }

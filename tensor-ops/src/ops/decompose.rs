@@ -4,7 +4,7 @@ use super::fused::{copy, fill};
 use super::{Arguments, Rules, View};
 use crate::Result;
 use crate::ir::decomposition::{Decomposition, Kind};
-use crate::ir::{Buffer, HostWork, Program, Step, Workload};
+use crate::ir::{Buffer, Program, Step, Workload};
 
 /// The results are the [parts](Decomposition::parts), at the largest rank.
 #[derive(Clone, Debug, Hash)]
@@ -43,7 +43,7 @@ impl Rules for Decompose {
             copy(program, &matrix, &packed)?;
             matrix = packed;
         }
-        let work = Workload::Host(HostWork::Decomposition(problem));
+        let work = Workload::Decomposition(problem);
         let parts = arguments.outputs.iter().map(View::access);
         (program.steps).push(Step::new(
             work,

@@ -1,22 +1,65 @@
-//! Tensors that are made from nothing: identity matrices and random numbers.
+//! Tensors that are made from nothing: identity matrices, ranges and random numbers.
 
-use super::fused::fill;
-use super::{Arguments, Rules, View};
-use crate::ir::{Distribution, HostWork, Program, Step, Workload};
-use crate::{DType, Result};
+use super::fused::{Pass, fill};
+use super::{Arguments, Op, Rules, View};
+use crate::base::Scalar;
+use crate::ir::{Phase, Program, Rule, Series, Step, Workload};
+use crate::{DType, Error, Result};
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Generate {
-    pub(crate) values: Generated,
-    pub(crate) shape: Vec<usize>,
-    pub(crate) dtype: DType,
+    /// `None` gives an identity matrix. The scalars are the rule's. After a seed there may be one
+    /// more: the number of earlier runs.
+    rule: Option<Rule>,
+    shape: Vec<usize>,
+    dtype: DType,
 }
 
-#[derive(Clone, Copy, Debug, Hash)]
-pub(crate) enum Generated {
-    Identity,
-    /// With a seed. The one scalar is the number of earlier runs.
-    Random(Distribution, u64),
+/// An operation without inputs, and its scalars.
+pub(crate) type Generator = (Op, Vec<Scalar>);
+
+impl Generate {
+    fn with(rule: Option<Rule>, shape: &[usize], dtype: DType, scalars: &[f64]) -> Generator {
+        let (shape, scalars) = (shape.to_vec(), scalars.iter().copied().map(Scalar::F64));
+        (Op::Generate(Self { rule, shape, dtype }), scalars.collect())
+    }
+
+    pub(crate) fn identity(extent: usize, dtype: DType) -> Generator {
+        Self::with(None, &[extent; 2], dtype, &[])
+    }
+
+    pub(crate) fn random(rule: Rule, shape: &[usize], dtype: DType, seed: u64) -> Generator {
+        let halves = [seed as u32, (seed >> 32) as u32].map(f64::from);
+        Self::with(Some(rule), shape, dtype, &halves)
+    }
+
+    pub(crate) fn arange(start: f64, stop: f64, step: f64, dtype: DType) -> Result<Generator> {
+        if step == 0.0 || ![start, stop, step].iter().all(|x| x.is_finite()) {
+            return Err(Error::Shape(format!(
+                "a range needs finite ends and a finite step other than zero, not {start} to {stop} by {step}"
+            )));
+        }
+        let factor = overflow_factor(start, stop);
+        let [start, stop, step] = [start, stop, step].map(|x| x / factor);
+        // A quotient that underflows still leaves room for the start.
+        let len = (((stop - start) / step).ceil() as usize).max(usize::from(stop != start && (stop > start) == (step > 0.0)));
+        let last = (len.saturating_sub(1) as f64 * step + start) * factor;
+        Ok(Self::with(Some(Rule::Range), &[len], dtype, &[start, step, last, factor]))
+    }
+
+    pub(crate) fn linspace(start: f64, stop: f64, len: usize, dtype: DType) -> Result<Generator> {
+        if !start.is_finite() || !stop.is_finite() {
+            return Err(Error::Shape(format!("a range needs finite ends, not {start} and {stop}")));
+        }
+        let (factor, last) = (overflow_factor(start, stop), if len > 1 { stop } else { start });
+        let step = (stop / factor - start / factor) / (len.max(2) - 1) as f64;
+        Ok(Self::with(Some(Rule::Range), &[len], dtype, &[start / factor, step, last, factor]))
+    }
+}
+
+/// A range whose length overflows is computed at half its size.
+fn overflow_factor(start: f64, stop: f64) -> f64 {
+    if (stop - start).is_finite() { 1.0 } else { 2.0 }
 }
 
 impl Rules for Generate {
@@ -27,26 +70,24 @@ impl Rules for Generate {
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
         let mut out = arguments.outputs[0].clone();
         let (dtype, len) = (self.dtype, out.layout.len());
-        match self.values {
-            _ if len == 0 => Ok(()),
-            Generated::Identity => {
-                fill(program, &out, 0.0)?;
-                out.layout.diagonal(0, 1)?;
-                fill(program, &out, 1.0)
-            }
-            Generated::Random(distribution, seed) => {
-                let work = Workload::Host(HostWork::Random {
-                    distribution,
-                    seed,
-                    dtype,
-                    len,
-                });
-                let scalars = arguments.scalars.iter().copied();
-                program
-                    .steps
-                    .push(Step::new(work, [], [out.access()], scalars, "draw".into()));
-                Ok(())
-            }
+        if len == 0 {
+            return Ok(());
         }
+        let Some(rule) = self.rule else {
+            fill(program, &out, 0.0)?;
+            out.layout.diagonal(0, 1)?;
+            return fill(program, &out, 1.0);
+        };
+        let (mut scalars, mut inputs) = (arguments.scalars.clone(), None);
+        // A captured graph freezes its scalars, so a step ahead of it puts the count in memory.
+        if let Some(runs) = (scalars.len() == 3).then(|| scalars.remove(2)) {
+            let counter = View::temporary(program, &[], DType::F64)?;
+            Pass::lower(program, "count", |pass| pass.store(&counter, pass.scalar(runs, DType::F64)))?;
+            program.steps.last_mut().expect("a step was added").phase = Phase::Once;
+            inputs = Some(counter.access());
+        }
+        let work = Workload::Series(Series { rule, dtype, len });
+        program.steps.push(Step::new(work, inputs, [out.access()], scalars, "fill".into()));
+        Ok(())
     }
 }

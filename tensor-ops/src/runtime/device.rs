@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{HostPool, Lease, ProgramCache};
 use crate::backend::Backend;
-use crate::{CacheStatistics, DeviceReport, Error, Result};
+use crate::{CacheStatistics, CompileStatistics, DeviceReport, Error, Result};
 
 /// The host memory that the cached one-shot operations of one stream may take.
 const CACHE_BYTES: usize = 256 << 20;
@@ -179,6 +179,17 @@ impl Device {
     /// Counters of the cache that holds the plans of this stream's one-shot operations.
     pub fn cache_statistics(&self) -> CacheStatistics {
         self.programs().statistics()
+    }
+
+    /// Counters of the kernels that were compiled for this card, and of the time spent waiting for them.
+    pub fn compile_statistics(&self) -> CompileStatistics {
+        self.backend().compile_statistics()
+    }
+
+    /// Waits for the kernels that are being compiled in the background. Results never depend on
+    /// those, so only a benchmark of the steady state needs this.
+    pub fn finish_compiles(&self) {
+        self.backend().finish_compiles();
     }
 
     /// The hardware, and the libraries that drive it.

@@ -299,7 +299,7 @@ impl fmt::Display for Executable {
         write!(f, "step     flops  {:width$}  stream  operation", "route")?;
         for ((slot, route), number) in self.schedule.slots.iter().zip(routes).zip(1..) {
             let step = &self.program.steps[slot.step];
-            let once = if step.phase == Phase::Once {
+            let once = if step.phase == Phase::Once && !step.inputs.is_empty() {
                 " (once)"
             } else {
                 ""

@@ -66,8 +66,8 @@ pub(super) fn plan_steps(
         if number == distinct.len() {
             distinct.push((&step.problem, 0.0));
         }
-        // The host's steps have nothing to compile or tune, so they get no share of the effort.
-        if !matches!(step.problem, Workload::Host(_)) {
+        // Other steps have nothing to compile or tune, so they get no share of the effort.
+        if matches!(step.problem, Workload::Dense(_) | Workload::Sparse(_)) {
             distinct[number].1 += backend.seconds(&step.problem);
         }
         number
@@ -103,7 +103,7 @@ pub(super) fn plan_steps(
         let mut plan = backend.plan(distinct[number].0, &options)?;
         if plan.workspace_bytes() > most_workspace {
             plan = backend
-                .plan_within(distinct[number].0, options.route, most_workspace)
+                .plan_within(distinct[number].0, &options, most_workspace)
                 .unwrap_or(plan);
         }
         let mut done = done.lock();
@@ -115,7 +115,7 @@ pub(super) fn plan_steps(
     // Timing needs the device and the cores to itself, while compilers can run side by side.
     let (tuned, untuned) =
         jobs.split_at(jobs.partition_point(|(_, effort)| matches!(effort, Effort::Tuned { .. })));
-    let mut plans: Vec<(usize, Plan)> = if untuned.len() > 1 && backend.compiles_kernels() {
+    let mut plans: Vec<(usize, Plan)> = if untuned.len() > 1 && options.effort != Effort::OneShot && backend.compiles_kernels() {
         untuned
             .iter()
             .par_bridge()

@@ -5,10 +5,10 @@ use super::eager::Eager;
 use super::operand::List;
 use crate::backend::Contents;
 use crate::base::layout::Layout;
-use crate::ir::Distribution;
+use crate::ir::Rule;
 use crate::ops::Op;
 use crate::ops::concatenate::Concatenate;
-use crate::ops::generate::{Generate, Generated};
+use crate::ops::generate::{Generate, Generator};
 use crate::{Device, Element, Expr, OperandKind, Operands, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
@@ -23,17 +23,27 @@ impl<T: Element> Tensor<T> {
     /// The identity matrix with `extent` rows.
     #[doc(alias = "eye")]
     pub fn identity(device: &Device, extent: usize) -> Result<Self> {
-        let (values, shape, dtype) = (Generated::Identity, vec![extent; 2], T::DTYPE);
-        Eager::op(
-            &Op::Generate(Generate {
-                values,
-                shape,
-                dtype,
-            }),
-            &[],
-            &[],
-        )
-        .allocate_on(device)
+        Self::generate(device, Generate::identity(extent, T::DTYPE))
+    }
+
+    /// `start`, `start + step` and so on, up to but without `stop`. The values are computed in f64.
+    ///
+    /// ```
+    /// # use tensor_ops::{Device, Tensor};
+    /// assert_eq!(Tensor::<f32>::arange(&Device::best(), 1.0, 2.0, 0.5)?.to_vec()?, [1.0, 1.5]);
+    /// # Ok::<(), tensor_ops::Error>(())
+    /// ```
+    pub fn arange(device: &Device, start: f64, stop: f64, step: f64) -> Result<Self> {
+        Self::generate(device, Generate::arange(start, stop, step, T::DTYPE)?)
+    }
+
+    /// `len` evenly spaced values from `start` to `stop`, both included. They are computed in f64.
+    pub fn linspace(device: &Device, start: f64, stop: f64, len: usize) -> Result<Self> {
+        Self::generate(device, Generate::linspace(start, stop, len, T::DTYPE)?)
+    }
+
+    fn generate(device: &Device, (op, scalars): Generator) -> Result<Self> {
+        Eager::op(&op, &[], &scalars).allocate_on(device)
     }
 
     /// Calls `value` on the host with the indices of each element, in row-major order.
@@ -59,18 +69,16 @@ impl<T: Element> Tensor<T> {
         })
     }
 
-    /// Values that are uniform between 0 and 1, in both parts if they are complex. They are drawn
-    /// on the host, so a seed gives the same on every device.
+    /// Values that are uniform between 0 and 1, in both parts if they are complex. A seed gives
+    /// the same on every device.
     pub fn random_uniform(device: &Device, shape: impl AsRef<[usize]>, seed: u64) -> Result<Self> {
-        let mut draw = Distribution::Uniform.sampler(seed);
-        Self::from_fn(device, shape, |_| draw())
+        Self::generate(device, Generate::random(Rule::Uniform, shape.as_ref(), T::DTYPE, seed))
     }
 
-    /// Normal values whose mean is 0 and whose mean squared magnitude is 1, drawn as those of
-    /// [`random_uniform`](Self::random_uniform) are.
+    /// Normal values whose mean is 0 and whose mean squared magnitude is 1, and which a seed
+    /// fixes to within rounding on every device.
     pub fn random_normal(device: &Device, shape: impl AsRef<[usize]>, seed: u64) -> Result<Self> {
-        let mut draw = Distribution::Normal.sampler(seed);
-        Self::from_fn(device, shape, |_| draw())
+        Self::generate(device, Generate::random(Rule::Normal, shape.as_ref(), T::DTYPE, seed))
     }
 }
 

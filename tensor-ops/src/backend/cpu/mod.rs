@@ -22,6 +22,7 @@ mod map;
 mod product;
 mod reduce;
 mod schedule;
+pub(super) mod series;
 pub(super) mod sparse;
 mod tiling;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]

@@ -40,7 +40,7 @@ fn wait(enough: fn(&Queue) -> bool) {
 }
 
 /// Waits for every job so far.
-pub(super) fn finish() {
+pub(crate) fn finish() {
     wait(|_| false);
 }
 

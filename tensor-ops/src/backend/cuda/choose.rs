@@ -3,15 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::generate::{self, Breadth, Tiling};
-use super::rewrite::{self, Stage};
+use super::rewrite::{self, Rewrite};
 use super::vendor::{self, Variant};
-use super::{Backend, Plan, Routed, Shared, launch, sequence, tune, winner};
+use super::{Backend, Plan, Routed, Shared, eager, launch, sequence, tune, winner};
 use crate::backend::{Effort, PlanOptions};
 use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
 
-/// A one-shot call never compiles a problem whose floor, in seconds, is under this.
+/// A plan that compiles nothing prefers a shipped kernel to cuTENSOR if its floor, in seconds, is under this.
 const SMALL: f64 = 12e-6;
+/// The seconds that a kernel must save in each run to be worth some tenths of a second of compiling.
+const LEAST_SAVING: f64 = 1e-6;
 
 /// One way to compute a problem.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,14 +26,6 @@ pub(super) enum Choice {
     },
 }
 
-/// The seconds that a kernel must save in each run to be worth some tenths of a second of compiling.
-fn least_saving(effort: Effort) -> f64 {
-    match effort {
-        Effort::OneShot => 20e-6,
-        Effort::Reused | Effort::Compared | Effort::Tuned { .. } => 1e-6,
-    }
-}
-
 pub(super) fn plan(
     backend: &Backend,
     problem: &Problem,
@@ -41,35 +35,27 @@ pub(super) fn plan(
     if route == Route::Generated {
         shared.kernels.compiler()?;
     }
-    let may_compile = effort != Effort::OneShot || shared.card.floor_seconds(problem) >= SMALL;
-    if may_compile && let Some(plan) = measured(backend, problem, options)? {
+    // A one-shot call ignores stored winners, so that its bits do not depend on the cache folder.
+    if effort != Effort::OneShot && let Some(plan) = measured(backend, problem, options)? {
         return Ok(plan);
     }
-    if route == Route::Generated {
-        return generated(shared, problem);
+    let vendor = || build(shared, problem, &Choice::Cutensor(Variant::Default));
+    match route {
+        Route::Generated => return generated(shared, problem),
+        Route::Cutensor => return vendor(),
+        Route::Auto if effort == Effort::OneShot || shared.kernels.compiler().is_err() => return eager::plan(shared, problem),
+        Route::Auto => {}
     }
-    if route == Route::Auto && may_compile {
-        let within = shared.card.cutensor_seconds(problem) - least_saving(effort);
-        match predicted(shared, problem, within).map(|choice| build(shared, problem, &choice)) {
-            Some(Ok(plan)) => return Ok(plan),
-            Some(Err(reason)) => tracing::warn!(%reason, "falling back on cuTENSOR"),
-            None => {}
-        }
-    }
-    match build(shared, problem, &Choice::Cutensor(Variant::Default)) {
-        // What cuTENSOR refuses, any kernel may do. If none can, the refusal says most, except of
-        // an expression, for which kernels are the usual route.
-        Err(refusal) if route == Route::Auto => {
-            generated(shared, problem).map_err(|reason| match problem {
-                Problem::MapReduce(_) => Error::DeviceUnavailable {
-                    device: "this operation".to_owned(),
-                    reason: format!("{refusal}; {reason}"),
-                },
-                _ => refusal,
-            })
-        }
-        outcome => outcome,
-    }
+    let within = shared.card.uncompiled_seconds(problem) - LEAST_SAVING;
+    let preferred = match predicted(shared, problem, within) {
+        Some(choice) => build(shared, problem, &choice),
+        None if shared.card.floor_seconds(problem) >= SMALL => vendor(),
+        None => return eager::plan(shared, problem),
+    };
+    preferred.or_else(|reason| {
+        tracing::debug!(%reason, "falling back on another route");
+        eager::plan(shared, problem)
+    })
 }
 
 /// A stored winner that was tuned for long enough, or else a new one if tuning is asked for.
@@ -95,7 +81,6 @@ fn predicted(shared: &Shared, problem: &Problem, within: f64) -> Option<Choice> 
     {
         return None;
     }
-    shared.kernels.compiler().ok()?;
     let kernel = best_kernel(shared, problem)
         .filter(|(seconds, _)| seconds * margin(shared, problem) < within)
         .map(|(seconds, tiling)| (seconds, Choice::Generated(tiling)));
@@ -149,51 +134,48 @@ fn unsuited() -> Error {
     }
 }
 
+/// cuTENSOR computes only contractions, so for a formula its choice gives the shipped kernel.
 pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Result<Plan> {
-    let routed = match choice {
-        Choice::Cutensor(variant) => match rewrite::copy_by_parts(problem) {
-            Some(parts) => {
+    match (choice, problem) {
+        (&Choice::Cutensor(variant), Problem::Contraction(product)) => {
+            if let Some(stages) = rewrite::for_cutensor(product)? {
                 let route = format!("{}: {variant}", Route::Cutensor);
-                Routed::Sequence(sequence::Plan::new(parts, route, |stage| {
-                    build(shared, &stage.problem, choice)
-                })?)
+                return staged(shared, stages, route, variant, eager::plan);
             }
-            None => Routed::Cutensor(match vendor::Plan::new(shared, problem, *variant) {
+            let plan = match vendor::Plan::new(shared, product, variant) {
                 // cuTENSOR 2.9 has no default plan for some bf16 contractions that it can do otherwise.
-                Err(refusal @ cuda_safe::Error::CutensorNotSupported(_))
-                    if *variant == Variant::Default =>
-                {
-                    let mut others = Variant::alternatives(problem).into_iter();
-                    others
-                        .find_map(|other| vendor::Plan::new(shared, problem, other).ok())
-                        .ok_or(refusal)?
+                Err(refusal @ cuda_safe::Error::CutensorNotSupported(_)) if variant == Variant::Default => {
+                    let mut others = Variant::alternatives();
+                    others.find_map(|other| vendor::Plan::new(shared, product, other).ok()).ok_or(refusal)?
                 }
                 outcome => outcome?,
-            }),
-        },
-        Choice::Generated(tiling) => {
-            let recipe = tiling.recipe(problem, &shared.card).ok_or_else(unsuited)?;
-            let kernels = recipe
-                .launches
-                .iter()
-                .map(|launch| shared.kernels.get(&launch.source))
-                .collect::<Result<_>>()?;
-            Routed::Generated(launch::Plan::new(problem, recipe, kernels))
-        }
-        Choice::Matrices { with_output } => {
-            let stages = rewrite::through_matrices(problem, *with_output).ok_or_else(unsuited)?;
-            let plan = |stage: &Stage| match stage.problem {
-                Problem::Contraction(_) => {
-                    build(shared, &stage.problem, &Choice::Cutensor(Variant::Default))
-                }
-                Problem::MapReduce(_) => generated(shared, &stage.problem),
             };
-            let route = format!(
-                "{}: matrix product between generated permutations",
-                Route::Cutensor
-            );
-            Routed::Sequence(sequence::Plan::new(stages, route, plan)?)
+            Ok(Plan(Routed::Cutensor(plan)))
         }
-    };
-    Ok(Plan(routed))
+        (Choice::Cutensor(_), Problem::MapReduce(_)) => Ok(eager::shipped(shared, problem, usize::MAX)?.0),
+        (Choice::Generated(tiling), _) => {
+            let recipe = tiling.recipe(problem, &shared.card).ok_or_else(unsuited)?;
+            let kernels = recipe.launches.iter().map(|launch| shared.kernels.get(&launch.source));
+            let kernels = kernels.collect::<Result<_>>()?;
+            Ok(Plan(Routed::Generated(launch::Plan::new(problem, recipe, kernels))))
+        }
+        (&Choice::Matrices { with_output }, _) => through_matrices(shared, problem, with_output, generated),
+    }
+}
+
+type Planner = fn(&Shared, &Problem) -> Result<Plan>;
+
+pub(super) fn through_matrices(shared: &Shared, problem: &Problem, with_output: bool, copy: Planner) -> Result<Plan> {
+    let stages = rewrite::through_matrices(problem, with_output).ok_or_else(unsuited)?;
+    let route = format!("{}: matrix product between permutations", Route::Cutensor);
+    staged(shared, stages, route, Variant::Default, copy)
+}
+
+/// cuTENSOR computes the stage that is a contraction, and `copy` plans the others.
+fn staged(shared: &Shared, stages: Rewrite, route: String, variant: Variant, copy: Planner) -> Result<Plan> {
+    let plan = sequence::Plan::new(stages, route, |stage| match stage.problem {
+        Problem::Contraction(_) => build(shared, &stage.problem, &Choice::Cutensor(variant)),
+        Problem::MapReduce(_) => copy(shared, &stage.problem),
+    })?;
+    Ok(Plan(Routed::Sequence(plan)))
 }

@@ -4,15 +4,19 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
-use cuda_safe::{Compiler, Cubin, Device, Kernel, Module, PlanCache};
+use cuda_safe::{Compiler, Cubin, Device, Kernel, Module};
+use parking_lot::Mutex;
 
 use super::generate::{FILES, Source};
 use super::store::{Key, Store};
-use crate::{Error, Result};
+use crate::base::Cache;
+use crate::{CompileStatistics, Error, Result};
 
-const CACHED_KERNELS: usize = 1024;
+/// The machine code of the kernels that stay loaded although no plan uses them.
+const CACHE_BYTES: usize = 64 << 20;
 const OPTIONS: [&str; 2] = ["--std=c++20", "--device-as-default-execution-space"];
 
 /// Stands for the text of every kernel file and the compiler's options.
@@ -29,80 +33,59 @@ static COMPILER_BUILD: LazyLock<Key> = LazyLock::new(|| {
 });
 
 /// Compiles `source` for cards of one compute capability.
-pub(super) fn compile(
-    compiler: &Compiler,
-    source: &Source,
-    capability: (u32, u32),
-) -> cuda_safe::Result<Cubin> {
-    let headers: Vec<_> = FILES
-        .into_iter()
-        .chain([("problem.h", source.header.as_str())])
-        .collect();
+pub(super) fn compile(compiler: &Compiler, source: &Source, capability: (u32, u32)) -> cuda_safe::Result<Cubin> {
+    let own = [("problem.h", source.header.as_str())];
+    let headers = Vec::from_iter(FILES.into_iter().chain(own));
     // A formula's products are rounded before they are added, as on the CPU.
     let unfused = (source.file == "map_reduce.cu").then_some("--fmad=false");
-    let options: Vec<_> = OPTIONS.into_iter().chain(unfused).collect();
-    compiler.compile(
-        &format!("#include \"{}\"\n", source.file),
-        &headers,
-        &options,
-        capability,
-    )
+    let options = Vec::from_iter(OPTIONS.into_iter().chain(unfused));
+    let text = format!("#include \"{}\"\n", source.file);
+    compiler.compile(&text, &headers, &options, capability)
 }
 
-pub(super) struct Kernels {
-    device: Device,
-    pub(super) store: Store,
-    loaded: PlanCache<Source, Kernel>,
-}
+#[derive(Default)]
+pub(super) struct Counters(pub(super) Mutex<CompileStatistics>);
 
-impl Kernels {
-    pub(super) fn new(device: &Device) -> Self {
-        Self {
-            device: device.clone(),
-            store: Store::from_environment(),
-            loaded: PlanCache::new(CACHED_KERNELS),
-        }
+impl Counters {
+    /// Does `work` for a caller who waits, and adds it to one of the counts.
+    pub(super) fn wait<R>(&self, count: fn(&mut CompileStatistics) -> &mut u64, work: impl FnOnce() -> R) -> R {
+        let (start, result) = (Instant::now(), work());
+        let counts = &mut *self.0.lock();
+        *count(counts) += 1;
+        counts.waited += start.elapsed();
+        result
     }
+}
 
+/// Makes machine code for one card. It never calls the driver, so it can run in the background.
+pub(super) struct Builder {
+    capability: (u32, u32),
+    pub(super) store: Store,
+    pub(super) counters: Arc<Counters>,
+}
+
+impl Builder {
     /// NVRTC, or why there are no generated kernels on this card.
     pub(super) fn compiler(&self) -> Result<&'static Compiler> {
-        let unavailable = |reason| Error::DeviceUnavailable {
-            device: "the generated route".to_owned(),
-            reason,
+        let found = match self.capability {
+            (major @ ..8, minor) => Err(format!("it needs compute capability 8.0, and the card has {major}.{minor}")),
+            capability => Compiler::load_for(capability).map_err(|error| error.to_string()),
         };
-        match self.device.properties().compute_capability {
-            (major @ ..8, minor) => Err(unavailable(format!(
-                "it needs compute capability 8.0, and the card has {major}.{minor}"
-            ))),
-            capability => {
-                Compiler::load_for(capability).map_err(|error| unavailable(error.to_string()))
-            }
-        }
+        let device = "the generated route".to_owned();
+        found.map_err(|reason| Error::DeviceUnavailable { device, reason })
     }
 
     fn key(&self, source: &Source) -> Result<Key> {
-        let capability = self.device.properties().compute_capability;
         let (version, build) = (self.compiler()?.version(), *COMPILER_BUILD);
-        Ok(Key::of([
-            "kernel",
-            &KERNEL_TEXT.to_string(),
-            &format!("{version:?} {build} {capability:?}"),
-            source.file,
-            &source.header,
-        ]))
+        let compiler = format!("{version:?} {build} {:?}", self.capability);
+        Ok(Key::of(["kernel", &KERNEL_TEXT.to_string(), &compiler, source.file, &source.header]))
     }
 
-    /// Runs the compiler, and keeps nothing.
+    /// Runs the compiler for a caller who waits, and keeps nothing.
     pub(super) fn compile(&self, source: &Source) -> Result<Cubin> {
-        Ok(compile(
-            self.compiler()?,
-            source,
-            self.device.properties().compute_capability,
-        )?)
-    }
-
-    pub(super) fn load(&self, cubin: &Cubin) -> Result<Kernel> {
-        Ok(Module::load(&self.device, cubin)?.kernel("run")?)
+        let compiler = self.compiler()?;
+        let work = || compile(compiler, source, self.capability);
+        Ok(self.counters.wait(|counts| &mut counts.compiles, work)?)
     }
 
     /// Stores what `source` compiled to, for later processes.
@@ -111,23 +94,61 @@ impl Kernels {
         Ok(())
     }
 
+    fn stored(&self, source: &Source) -> Result<Option<Cubin>> {
+        let bytes = self.store.read(&self.key(source)?);
+        // SAFETY: the entry is the user's own and its checksum holds, so these are the bytes that
+        // `keep` took from the compiler for this very source.
+        Ok(bytes.map(|bytes| unsafe { Cubin::from_bytes(bytes) }))
+    }
+
+    /// The stored or newly compiled code, for which nobody waits.
+    pub(super) fn in_background(&self, source: &Source) -> Result<Cubin> {
+        if let Some(cubin) = self.stored(source)? {
+            return Ok(cubin);
+        }
+        let cubin = compile(self.compiler()?, source, self.capability)?;
+        self.counters.0.lock().in_background += 1;
+        self.keep(source, &cubin).map(|()| cubin)
+    }
+}
+
+pub(super) fn load(device: &Device, cubin: &Cubin) -> Result<Kernel> {
+    Ok(Module::load(device, cubin)?.kernel("run")?)
+}
+
+pub(super) struct Kernels {
+    pub(super) device: Device,
+    pub(super) builder: Arc<Builder>,
+    loaded: Cache<Source, Kernel>,
+}
+
+impl Kernels {
+    pub(super) fn new(device: &Device) -> Self {
+        let builder = Arc::new(Builder {
+            capability: device.properties().compute_capability,
+            store: Store::from_environment(),
+            counters: Arc::default(),
+        });
+        Self { device: device.clone(), builder, loaded: Cache::new(CACHE_BYTES) }
+    }
+
+    pub(super) fn compiler(&self) -> Result<&'static Compiler> {
+        self.builder.compiler()
+    }
+
     /// The kernel of `source`, which is compiled only if no cache has it.
     pub(super) fn get(&self, source: &Source) -> Result<Kernel> {
+        let sized = |cubin: Cubin| Ok((load(&self.device, &cubin)?, cubin.as_bytes().len()));
         let make = || {
-            if let Some(bytes) = self.store.read(&self.key(source)?) {
-                // SAFETY: the entry is the user's own and its checksum holds, so these are the
-                // bytes that `keep` took from the compiler for this very source.
-                match self.load(&unsafe { Cubin::from_bytes(bytes) }) {
-                    Ok(kernel) => return Ok(kernel),
-                    Err(error) => tracing::warn!(%error, "a stored kernel did not load"),
-                }
+            match self.builder.stored(source)?.map(sized) {
+                Some(Ok(kernel)) => return Ok(kernel),
+                Some(Err(error)) => tracing::warn!(%error, "a stored kernel did not load"),
+                None => {}
             }
-            let cubin = self.compile(source)?;
-            self.keep(source, &cubin)?;
-            self.load(&cubin)
+            let cubin = self.builder.compile(source)?;
+            self.builder.keep(source, &cubin)?;
+            sized(cubin)
         };
-        self.loaded
-            .get_or_try_insert_with(source, make)
-            .map(|kernel| Kernel::clone(&kernel))
+        Ok(Kernel::clone(&*self.loaded.get_or_insert(source, make)?))
     }
 }

@@ -2,13 +2,13 @@
 
 #![allow(unsafe_code, reason = "launches generated kernels")]
 
-use cuda_safe::{Error, Kernel, Result, Stream};
+use cuda_safe::{Error, Kernel, Result, Stream, View};
 
 use super::Memory;
 use super::generate::{Argument, Recipe, SCALARS};
 use crate::DType;
 use crate::base::Scalar;
-use crate::ir::problem::Problem;
+use crate::ir::problem::{Operand, Problem};
 
 pub(super) struct Plan {
     recipe: Recipe,
@@ -22,14 +22,8 @@ impl Plan {
     /// `recipe` is one of `problem`'s, and `kernels` are what its sources compile to.
     pub(super) fn new(problem: &Problem, recipe: Recipe, kernels: Vec<Kernel>) -> Self {
         let (extents, operands) = problem.modes();
-        let needs = operands.iter().map(|operand| {
-            (
-                operand.span(extents) * operand.dtype.size(),
-                operand.alignment.min(16) as usize,
-            )
-        });
         Self {
-            needs: needs.collect(),
+            needs: needs(extents, operands),
             kernels,
             recipe,
         }
@@ -83,6 +77,21 @@ impl Plan {
     }
 }
 
+/// The bytes and the alignment that a kernel assumes of each operand.
+pub(super) fn needs<'a>(extents: &[usize], operands: impl IntoIterator<Item = &'a Operand>) -> Vec<(usize, usize)> {
+    let bytes = |operand: &Operand| operand.span(extents) * operand.dtype.size();
+    let need = |operand: &Operand| (bytes(operand), operand.alignment.min(16) as usize);
+    operands.into_iter().map(need).collect()
+}
+
+#[inline]
+pub(super) fn check_alignment(what: &'static str, view: View<'_, u8>, required: usize) -> Result<()> {
+    match view.alignment() {
+        actual if actual < required => Err(Error::Misaligned { what, required, actual }),
+        _ => Ok(()),
+    }
+}
+
 /// Fails unless each input, and then each output, has the bytes and the alignment that it `needs`.
 #[inline]
 pub(super) fn check(needs: &[(usize, usize)], memory: &Memory<'_>) -> Result<()> {
@@ -107,13 +116,7 @@ pub(super) fn check(needs: &[(usize, usize)], memory: &Memory<'_>) -> Result<()>
                 available: operand.len(),
             });
         }
-        if operand.alignment() < required {
-            return Err(Error::Misaligned {
-                what: "an operand",
-                required,
-                actual: operand.alignment(),
-            });
-        }
+        check_alignment("an operand", operand, required)?;
     }
     Ok(())
 }

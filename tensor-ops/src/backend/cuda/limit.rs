@@ -3,19 +3,15 @@
 use super::choose::{Choice, build};
 use super::generate::{self, Breadth};
 use super::vendor::Variant;
-use super::{Backend, Plan};
+use super::{Backend, Plan, eager};
 use crate::Route;
-use crate::backend::ALIGNMENT;
+use crate::backend::{ALIGNMENT, Effort, PlanOptions};
 use crate::ir::problem::Problem;
 
-/// Room for some partial sums, and for the copies that cuTENSOR needs of reversed or
-/// misaligned operands.
+/// Room for some partial sums, and for the copies that cuTENSOR needs of reversed operands.
 pub(crate) fn least_workspace(problem: &Problem) -> usize {
     let (extents, operands) = problem.modes();
-    let reversed = operands.iter().filter(|operand| {
-        operand.strides.iter().any(|&stride| stride < 0)
-            || (operand.alignment < 16 && matches!(problem, Problem::MapReduce(_)))
-    });
+    let reversed = operands.iter().filter(|operand| operand.strides.iter().any(|&stride| stride < 0));
     let copies = reversed.map(|operand| operand.span(extents) * operand.dtype.size() + ALIGNMENT);
     let partials = (problem.bytes() as usize / 32).clamp(ALIGNMENT, 32 << 20);
     copies.fold(partials, usize::saturating_add)
@@ -26,12 +22,15 @@ impl Backend {
     pub(crate) fn plan_within(
         &self,
         problem: &Problem,
-        route: Route,
+        options: &PlanOptions<'_>,
         bytes: usize,
     ) -> Option<Plan> {
         let shared = &*self.shared;
+        let PlanOptions { effort, route, .. } = *options;
+        let compiles = route == Route::Generated || (route == Route::Auto && effort != Effort::OneShot);
         let mut choices = Vec::new();
-        if route != Route::Generated {
+        let contracts = matches!(problem, Problem::Contraction(_));
+        if route != Route::Generated && contracts {
             choices.push((
                 shared.card.cutensor_seconds(problem),
                 Choice::Cutensor(Variant::Within(bytes)),
@@ -39,7 +38,7 @@ impl Backend {
             // Copies of its operands may need all the room.
             choices.push((f64::INFINITY, Choice::Cutensor(Variant::Within(0))));
         }
-        if route != Route::Cutensor && shared.kernels.compiler().is_ok() {
+        if compiles && shared.kernels.compiler().is_ok() {
             let mut candidates =
                 generate::candidates(problem, &shared.card, Breadth::Many).into_iter();
             let fitting = candidates.find(|candidate| {
@@ -54,6 +53,9 @@ impl Backend {
         let mut plans = choices
             .iter()
             .filter_map(|(_, choice)| build(shared, problem, choice).ok());
-        plans.find(|plan| plan.workspace_bytes() <= bytes)
+        plans.find(|plan| plan.workspace_bytes() <= bytes).or_else(|| {
+            let allowed = route == Route::Auto || (route == Route::Cutensor && !contracts);
+            Some(allowed.then(|| eager::shipped(shared, problem, bytes))?.ok()?.0)
+        })
     }
 }

@@ -1,18 +1,23 @@
-//! The CUDA back end. It has two routes, cuTENSOR and generated kernels, and `choose` picks one.
+//! The CUDA back end. `choose` picks among shipped kernels, cuTENSOR and generated kernels.
 
+mod background;
 mod choose;
 mod compare;
 mod compile;
+mod eager;
 mod generate;
+mod interpret;
 mod launch;
 mod limit;
-mod pack;
+mod product;
 mod replay;
 mod rewrite;
 mod sequence;
+mod series;
 mod shipped;
 mod sparse;
 mod store;
+mod swap;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -28,6 +33,7 @@ use cuda_safe::{Compiler, Stream, View, ViewMut};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+pub(super) use background::finish as finish_compiles;
 pub(super) use limit::least_workspace;
 pub(super) use replay::Replays;
 pub(super) use sparse::Substitution;
@@ -36,8 +42,9 @@ use super::{Effort, PlanOptions};
 use crate::base::Cache;
 use crate::base::Scalar;
 use crate::base::dtype::with_element;
+use crate::ir::Series;
 use crate::ir::problem::Problem;
-use crate::{DeviceReport, Error, LibraryReport, Result, Route};
+use crate::{CompileStatistics, DeviceReport, Error, LibraryReport, Result, Route};
 
 /// The host memory that a context's cached plans may take.
 const CACHE_BYTES: usize = 128 << 20;
@@ -54,7 +61,8 @@ pub(crate) struct Backend {
 struct Shared {
     handle: Handle,
     card: generate::Card,
-    packer: pack::Packer,
+    /// Each loaded replacement of a shipped kernel holds a clone.
+    replacements: Arc<()>,
     /// Made on first use.
     cusparse: Mutex<Option<cuda_safe::cusparse::SharedHandle>>,
     kernels: compile::Kernels,
@@ -76,8 +84,12 @@ pub(crate) struct Plan(Routed);
 enum Routed {
     Cutensor(vendor::Plan),
     Generated(launch::Plan),
+    Interpreted(interpret::InterpretedPlan),
+    Product(product::ProductPlan),
     Sequence(sequence::Plan),
+    Series(series::SeriesPlan),
     Sparse(sparse::Plan),
+    Swapping(Box<swap::SwappingPlan>),
 }
 
 impl Plan {
@@ -85,8 +97,11 @@ impl Plan {
         match &self.0 {
             Routed::Cutensor(plan) => plan.workspace_bytes(),
             Routed::Generated(plan) => plan.workspace_bytes(),
+            Routed::Interpreted(plan) => plan.script.workspace_bytes,
+            Routed::Product(plan) => plan.shape.workspace_bytes(),
             Routed::Sequence(plan) => plan.workspace_bytes(),
             Routed::Sparse(plan) => plan.workspace_bytes(),
+            Routed::Series(_) | Routed::Swapping(_) => 0,
         }
     }
 
@@ -96,30 +111,34 @@ impl Plan {
             // This was measured on contractions, with cuTENSOR 2.9.
             Routed::Cutensor(_) | Routed::Sequence(_) => 90_000,
             Routed::Generated(_) | Routed::Sparse(_) => 8_000,
+            _ => 2_000,
         }
     }
 
     pub(crate) fn route(&self) -> String {
         match &self.0 {
-            Routed::Cutensor(plan) => format!("{}: {}", Route::Cutensor, plan.variant()),
+            Routed::Cutensor(plan) => format!("{}: {}", Route::Cutensor, plan.variant),
             Routed::Generated(plan) => format!("{}: {}", Route::Generated, plan.summary()),
+            Routed::Interpreted(plan) => format!("shipped: {}", plan.script.summary),
+            Routed::Product(plan) => format!("shipped: {}", plan.shape.summary()),
             Routed::Sequence(plan) => plan.route.clone(),
+            Routed::Series(_) => "shipped: series".to_owned(),
             Routed::Sparse(plan) => plan.route(),
+            Routed::Swapping(plan) => plan.shipped.route(),
         }
     }
 
     #[inline]
-    pub(crate) fn execute(
-        &self,
-        stream: &Stream,
-        memory: Memory<'_>,
-        scalars: &[Scalar],
-    ) -> Result<()> {
+    pub(crate) fn execute(&self, stream: &Stream, memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
         let outcome = match &self.0 {
             Routed::Cutensor(plan) => plan.execute(stream, memory, scalars),
             Routed::Generated(plan) => plan.execute(stream, memory, scalars),
+            Routed::Interpreted(plan) => plan.execute(stream, memory, scalars),
+            Routed::Product(plan) => plan.execute(stream, memory, scalars),
+            Routed::Series(plan) => plan.execute(stream, memory, scalars),
             Routed::Sequence(plan) => return plan.execute(stream, memory, scalars),
             Routed::Sparse(plan) => return plan.execute(stream, memory, scalars),
+            Routed::Swapping(plan) => return plan.execute(stream, memory, scalars),
         };
         Ok(outcome?)
     }
@@ -133,6 +152,7 @@ impl Backend {
     }
 
     pub(crate) fn on(stream: Stream) -> Result<Self> {
+        background::outlast_warm_up();
         static CONTEXTS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
         let (device, mut contexts) = (stream.device(), CONTEXTS.lock());
         contexts.retain(|shared| shared.strong_count() > 0);
@@ -143,13 +163,14 @@ impl Backend {
         {
             return Ok(Self { stream, shared });
         }
+        let kernels = compile::Kernels::new(device);
         let shared = Arc::new(Shared {
             handle: Handle::new(device).map_err(|error| unavailable(device.ordinal(), &error))?,
             card: generate::Card::new(device.properties()),
-            packer: pack::Packer::new(device),
+            replacements: Arc::default(),
+            shipped: shipped::Shipped::new(device, &kernels.builder.counters),
             cusparse: Mutex::new(None),
-            kernels: compile::Kernels::new(device),
-            shipped: shipped::Shipped::new(device),
+            kernels,
             plans: Cache::new(CACHE_BYTES),
             replay: AtomicBool::new(true),
         });
@@ -182,6 +203,10 @@ impl Backend {
         self.shared.card.floor_seconds(problem)
     }
 
+    pub(crate) fn streaming_seconds(&self, bytes: f64) -> f64 {
+        self.shared.card.streaming_seconds(bytes)
+    }
+
     pub(crate) fn plan(&self, problem: &Problem, options: &PlanOptions<'_>) -> Result<Arc<Plan>> {
         let key = (problem.clone(), options.effort, options.route);
         self.shared.plans.get_or_insert(&key, || {
@@ -192,6 +217,15 @@ impl Backend {
             let bytes = plan.host_bytes() + size_of_val(&key);
             Ok((plan, bytes))
         })
+    }
+
+    pub(crate) fn plan_series(&self, series: Series) -> Result<Arc<Plan>> {
+        let plan = series::SeriesPlan::new(&self.shared, series)?;
+        Ok(Arc::new(Plan(Routed::Series(plan))))
+    }
+
+    pub(crate) fn compile_statistics(&self) -> CompileStatistics {
+        *self.shared.kernels.builder.counters.0.lock()
     }
 
     pub(crate) fn report(&self) -> DeviceReport {

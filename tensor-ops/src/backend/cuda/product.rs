@@ -5,13 +5,13 @@
 use cuda_safe::{Kernel, Result, Stream};
 
 use super::generate::AnyShape;
-use super::shipped::{Ptx, ptx};
+use super::shipped::{Ptx, RESIZABLE, ptx};
 use super::{Memory, Shared, launch};
 use crate::DType;
 use crate::base::Scalar;
 use crate::ir::problem::Contraction;
 
-pub(super) const MODULES: [Ptx; 18] = [
+pub(super) static MODULES: [Ptx; 18] = [
     ptx!("product_f16_half_32"),
     ptx!("product_f16_half_64"),
     ptx!("product_bf16_half_32"),
@@ -32,7 +32,7 @@ pub(super) const MODULES: [Ptx; 18] = [
     ptx!("product_c128_f64_64"),
 ];
 
-pub(super) struct Plan {
+pub(super) struct ProductPlan {
     pub(super) shape: AnyShape,
     kernel: Kernel,
     /// The bytes and the alignment of `a`, `b` and the output.
@@ -40,14 +40,14 @@ pub(super) struct Plan {
     compute: DType,
 }
 
-impl Plan {
+impl ProductPlan {
     /// `shape` is `problem`'s.
-    pub(super) fn new(shared: &Shared, problem: &Contraction, shape: AnyShape) -> Result<Self> {
+    pub(super) fn new(shared: &Shared, problem: &Contraction, shape: AnyShape) -> crate::Result<Self> {
         let (name, dtype) = (shape.module(), problem.out.dtype);
-        let module = MODULES.into_iter().find(|module| module.name == name);
+        let module = MODULES.iter().copied().find(|module| module.name == name);
         let module = module.expect("each kind of summation has its modules");
         Ok(Self {
-            kernel: shared.shipped.kernel(module, "run", 0)?,
+            kernel: shared.shipped.kernel(module, RESIZABLE)?,
             needs: [&problem.a, &problem.b, &problem.out]
                 .map(|operand| (operand.span(&problem.extents) * dtype.size(), dtype.size())),
             compute: dtype.compute(),

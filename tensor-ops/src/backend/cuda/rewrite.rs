@@ -1,9 +1,9 @@
 //! Problems that are better computed as a few other problems. Nothing here touches a device.
 
-use crate::DType;
+use crate::{Error, Result};
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
-use crate::ir::problem::{Contraction, MapReduce, Node, Operand, Output, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, Operand, PerMode, Problem};
 
 /// Where an operand of a stage lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +19,6 @@ pub(super) struct Stage {
     pub(super) problem: Problem,
     pub(super) inputs: Vec<Place>,
     pub(super) output: Place,
-    /// Bytes to skip at the start of each operand.
-    pub(super) skip: usize,
     /// Its own scalars, in place of the execution's.
     pub(super) scalars: Option<[Scalar; 2]>,
 }
@@ -52,78 +50,34 @@ fn copy(
     MapReduce::copy(extents, from.clone(), to.clone(), factors)
 }
 
-/// A plain copy of complex numbers, as copies of their parts. cuTENSOR would multiply each by
-/// 1 + 0i, which turns an infinity into NaN and loses the sign of a zero.
-pub(super) fn copy_by_parts(problem: &Problem) -> Option<Rewrite> {
-    let Problem::MapReduce(MapReduce {
-        extents,
-        inputs,
-        nodes,
-        outputs,
-        ..
-    }) = problem
-    else {
-        return None;
-    };
-    let (
-        [from],
-        [
-            Output {
-                operand: to,
-                value,
-                beta: None,
-                ..
-            },
-        ],
-    ) = (&inputs[..], &outputs[..])
-    else {
-        return None;
-    };
-    let dtype = match (from.dtype, to.dtype) {
-        (DType::C64, DType::C64) => DType::F32,
-        (DType::C128, DType::C128) => DType::F64,
-        _ => return None,
-    };
-    if nodes[*value].0 != Node::Input(0) || to.strides.contains(&0) {
-        return None;
+/// Packed memory with these modes, the fastest first, and its bytes. The mode at the place `aligned`
+/// starts on a multiple of 16 bytes.
+fn packed(problem: &Contraction, modes: &[usize], aligned: usize) -> Option<(Operand, usize)> {
+    let (dtype, mut elements) = (problem.out.dtype, 1_usize);
+    let mut strides = PerMode::from_elem(0, problem.extents.len());
+    for (index, &mode) in modes.iter().enumerate() {
+        elements = elements.next_multiple_of(if index == aligned { 16 / dtype.size() } else { 1 });
+        strides[mode] = elements as isize;
+        elements = elements.checked_mul(problem.extents[mode]).filter(|elements| *elements < 1 << 56)?;
     }
-    // Both parts, or the imaginary one negated.
-    let stage = |imaginary: bool| {
-        let part = |whole: &Operand| Operand {
-            dtype,
-            strides: whole
-                .strides
-                .iter()
-                .map(|stride| 2 * stride)
-                .chain([1])
-                .collect(),
-            conjugate: false,
-            alignment: if imaginary {
-                dtype.size() as u32
-            } else {
-                whole.alignment
-            },
-        };
-        let extents: PerMode<usize> = extents
-            .iter()
-            .copied()
-            .chain([if imaginary { 1 } else { 2 }])
-            .collect();
-        Stage {
-            problem: copy(&extents, &part(from), &part(to), imaginary, false),
-            inputs: vec![Place::Input(0)],
-            output: Place::Output,
-            skip: if imaginary { dtype.size() } else { 0 },
-            scalars: Some([Scalar::F32(-1.0), Scalar::ZERO]),
+    let alignment = ALIGNMENT as u32;
+    Some((Operand { dtype, strides, conjugate: false, alignment }, elements * dtype.size()))
+}
+
+/// A contraction after copies of the inputs that cuTENSOR cannot read: one that runs backwards, and
+/// the first if it lacks a mode that only the output has. `None` if it needs none.
+pub(super) fn for_cutensor(problem: &Contraction) -> Result<Option<Rewrite>> {
+    let mut layouts = [None, None, None];
+    for (index, input) in [&problem.a, &problem.b].into_iter().enumerate() {
+        let wanted = |&mode: &usize| input.strides[mode] != 0 || (index == 0 && problem.b.strides[mode] == 0);
+        let mut modes = Vec::from_iter((0..problem.extents.len()).filter(wanted));
+        modes.sort_by_key(|&mode| input.strides[mode].unsigned_abs());
+        if modes.iter().any(|&mode| input.strides[mode] <= 0) {
+            let layout = packed(problem, &modes, usize::MAX);
+            layouts[index] = Some(layout.ok_or_else(|| Error::TooLarge("a packed operand".to_owned()))?);
         }
-    };
-    Some(Rewrite {
-        stages: [stage(false)]
-            .into_iter()
-            .chain(from.conjugate.then(|| stage(true)))
-            .collect(),
-        ..Rewrite::default()
-    })
+    }
+    Ok(staged(problem, layouts))
 }
 
 /// A contraction as a plain batched matrix product between permutations, for which cuTENSOR has
@@ -165,28 +119,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     {
         return None;
     }
-    let size = out.dtype.size();
-    let matrix = |fast: &[usize], slow: &[usize]| {
-        let (mut strides, mut elements) = (PerMode::from_elem(0, extents.len()), 1usize);
-        for (index, &mode) in fast.iter().chain(slow).chain(&batch).enumerate() {
-            elements = elements.next_multiple_of(if index == fast.len() { 16 / size } else { 1 });
-            strides[mode] = elements as isize;
-            elements = elements
-                .checked_mul(extents[mode])
-                .filter(|elements| *elements < 1 << 56)?;
-        }
-        Some((
-            Operand {
-                dtype: out.dtype,
-                strides,
-                conjugate: false,
-                alignment: ALIGNMENT as u32,
-            },
-            elements * size,
-        ))
-    };
-    let (mut rewrite, mut inner) = (Rewrite::default(), problem.clone());
-    let mut places = [Place::Input(0), Place::Input(1), Place::Output];
+    let matrix = |fast: &[usize], slow: &[usize]| packed(problem, &[fast, slow, &batch].concat(), fast.len());
     let rows_first = out.strides[rows[0]].unsigned_abs() < out.strides[columns[0]].unsigned_abs();
     let layouts = [
         matrix(&depth, &rows)?,
@@ -197,16 +130,23 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
             matrix(&columns, &rows)?
         },
     ];
-    for (index, (operand, (layout, bytes))) in [&mut inner.a, &mut inner.b, &mut inner.out]
-        .into_iter()
-        .zip(layouts)
-        .enumerate()
-    {
-        if (index == 2 && !with_output)
-            || (operand.strides == layout.strides && operand.alignment >= 16)
-        {
+    let mut layouts = layouts.map(Some);
+    for (index, (layout, operand)) in layouts.iter_mut().zip([a, b, out]).enumerate() {
+        let suits = |layout: &mut (Operand, _)| operand.strides == layout.0.strides && operand.alignment >= 16;
+        layout.take_if(|layout| (index == 2 && !with_output) || suits(layout));
+    }
+    staged(problem, layouts)
+}
+
+/// The contraction of temporaries with these layouts and bytes, in place of `a`, `b` or the output.
+fn staged(problem: &Contraction, layouts: [Option<(Operand, usize)>; 3]) -> Option<Rewrite> {
+    let (mut rewrite, mut inner, extents) = (Rewrite::default(), problem.clone(), &problem.extents);
+    let mut places = [Place::Input(0), Place::Input(1), Place::Output];
+    let operands = [&mut inner.a, &mut inner.b, &mut inner.out];
+    for (index, (operand, layout)) in operands.into_iter().zip(layouts).enumerate() {
+        let Some((layout, bytes)) = layout else {
             continue;
-        }
+        };
         let (given, temporary) = (places[index], Place::Temporary(index));
         let (problem, from, to) = match given {
             Place::Output => (
@@ -224,7 +164,6 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
             problem,
             inputs: vec![from],
             output: to,
-            skip: 0,
             scalars: None,
         });
         (rewrite.temporaries[index], places[index], *operand) =
@@ -237,7 +176,6 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
         problem: Problem::Contraction(inner).normalized(),
         inputs: places[..2].to_vec(),
         output: places[2],
-        skip: 0,
         scalars: (!last).then_some([Scalar::ONE, Scalar::ZERO]),
     };
     rewrite

@@ -65,12 +65,9 @@ impl Plan {
                     .map(|temporary| temporary.view()),
                 Place::Output => None,
             });
-            let inputs = inputs
-                .map(|input| input.slice(stage.skip..))
-                .collect::<Result<_, _>>()?;
             let memory = Memory {
-                inputs,
-                outputs: smallvec![output.slice(stage.skip..)?],
+                inputs: inputs.collect(),
+                outputs: smallvec![output],
                 workspace,
             };
             plan.execute(

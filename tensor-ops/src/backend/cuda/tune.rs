@@ -149,7 +149,7 @@ pub(super) fn tune(
         return Ok(None);
     };
     for (source, cubin) in &winner.code {
-        shared.kernels.keep(source, cubin)?;
+        shared.kernels.builder.keep(source, cubin)?;
     }
     Ok(Some((winner.choice, winner.plan)))
 }
@@ -222,9 +222,7 @@ impl Tuner<'_> {
     /// The default plan goes first, since its result is the one that all others must match.
     fn try_cutensor(&mut self) -> Result<()> {
         let competes = self.options.route != Route::Generated;
-        let alternatives = Variant::alternatives(self.problem)
-            .into_iter()
-            .filter(|_| competes);
+        let alternatives = Variant::alternatives().filter(|_| competes && matches!(self.problem, Problem::Contraction(_)));
         for variant in [Variant::Default].into_iter().chain(alternatives) {
             if variant != Variant::Default && self.spent(Duration::ZERO) > SEARCH_SHARE {
                 break;
@@ -264,7 +262,7 @@ impl Tuner<'_> {
     ) -> Result<Option<f64>> {
         let kernels = code
             .iter()
-            .map(|(_, cubin)| self.shared.kernels.load(cubin))
+            .map(|(_, cubin)| super::compile::load(&self.shared.kernels.device, cubin))
             .collect::<Result<_>>()?;
         let plan = launch::Plan::new(self.problem, recipe, kernels);
         self.enter(
@@ -285,7 +283,7 @@ impl Tuner<'_> {
         match self.trial.agrees(&plan, kernels) {
             Ok(true) => {}
             Ok(false) => {
-                tracing::error!(?choice, problem = ?self.problem, "a candidate's result differs from cuTENSOR's");
+                tracing::error!(?choice, problem = ?self.problem, "a candidate's result differs from the first");
                 return Ok(None);
             }
             Err(Error::OutOfMemory { .. }) => return Ok(None),
@@ -343,7 +341,7 @@ fn compile(shared: &Shared, recipe: Recipe) -> Result<(Recipe, Vec<(Source, Cubi
     let code = recipe.launches.iter().map(|launch| {
         Ok((
             launch.source.clone(),
-            shared.kernels.compile(&launch.source)?,
+            shared.kernels.builder.compile(&launch.source)?,
         ))
     });
     let code = code.collect::<Result<_>>()?;

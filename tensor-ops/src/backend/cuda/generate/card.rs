@@ -37,9 +37,9 @@ pub(in crate::backend::cuda) struct Card {
     /// Bytes of shared memory that one block may have.
     pub(in crate::backend::cuda) shared_bytes: usize,
     /// Cycles a second under load.
-    pub(super) clock: f64,
+    pub(in crate::backend::cuda) clock: f64,
     /// Bytes a second that a copy reaches.
-    pub(super) bandwidth: f64,
+    pub(in crate::backend::cuda) bandwidth: f64,
 }
 
 impl Card {
@@ -153,6 +153,15 @@ impl Card {
         }
     }
 
+    /// A rough guess at what needs no compile: cuTENSOR, or for a formula the interpreter.
+    pub(in crate::backend::cuda) fn uncompiled_seconds(&self, problem: &Problem) -> f64 {
+        let instructions = match problem {
+            Problem::MapReduce(formula) => formula.nodes.len() + 3 * formula.operands().count(),
+            Problem::Contraction(_) => 0,
+        };
+        self.cutensor_seconds(problem) + 0.2e-6 * instructions as f64
+    }
+
     /// A rough guess at cuTENSOR's default plan.
     pub(in crate::backend::cuda) fn cutensor_seconds(&self, problem: &Problem) -> f64 {
         let [memory, math] = self.floors(problem);
@@ -190,7 +199,7 @@ impl Card {
 }
 
 /// A little more than the largest: parts overlap well, but not perfectly.
-pub(super) fn blend<const N: usize>(parts: [f64; N]) -> f64 {
+pub(in crate::backend::cuda) fn blend<const N: usize>(parts: [f64; N]) -> f64 {
     parts
         .iter()
         .map(|part| part.powi(4))

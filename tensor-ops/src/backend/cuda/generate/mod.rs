@@ -13,10 +13,9 @@ mod product;
 use cuda_safe::Grid;
 use serde::{Deserialize, Serialize};
 
-pub(super) use card::Card;
+pub(super) use card::{Card, blend};
 pub(super) use header::type_name;
 pub(super) use product::{AnyShape, is_matrix_product};
-#[cfg(test)]
 pub(super) use map::as_map_reduce;
 
 use crate::DType;

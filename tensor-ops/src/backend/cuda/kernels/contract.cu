@@ -6,6 +6,7 @@
 // PERSISTENT block works through many tiles, and keeps the ring full from one to the next. With
 // SPLITS > 1, blocks share a long sum and write partial results for a reduction to add up.
 
+#include "factors.cuh"
 #include "tile.cuh"
 #if TENSOR_CORES
 #include "tensor_cores.cuh"
@@ -91,7 +92,7 @@ INLINE void write(T* to, Pack<R, N> results, R beta) {
     if constexpr (ACCUMULATE) {
         auto pack = load<N>(to);
         UNROLL for (int e = 0; e < N; e++) {
-            results.at[e] = results.at[e] + scale(beta, convert<R>(pack.at[e]));
+            add_scaled(results.at[e], beta, convert<R>(pack.at[e]));
             pack.at[e] = convert<T>(results.at[e]);
         }
         store(to, pack);
@@ -168,13 +169,7 @@ run(const A::Element* a, const B::Element* b, Out::Element* out, Scalars scalars
             engine.multiply(Slots<A>::of(stage, step), Slots<B>::of(stage, step));
             stage = stage + 1 == STAGES ? 0 : stage + 1;
         }
-        const Sum alpha = scalars.get<Sum>(0);
-        if (SPLITS == 1 && !is_one(alpha)) {
-            UNROLL for (int e = 0; e < ROWS * COLUMNS; e++) {
-                Sum& sum = engine.sums[e / COLUMNS][e % COLUMNS];
-                sum = scale(alpha, sum);
-            }
-        }
+        if constexpr (SPLITS == 1) scale_sums<IN_ORDER>(engine.sums, scalars.get<Sum>(0));
         write_tile<Out>(engine, out, scalars.get<Result>(1), tile);
         tile += gridDim.x;
     } while (PERSISTENT && tile < TILES);

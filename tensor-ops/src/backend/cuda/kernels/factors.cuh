@@ -1,4 +1,4 @@
-// Applies a contraction's alpha and beta. No rounding is left to the compiler, so that product_sm80.cu
+// Applies a contraction's alpha and beta. No rounding is left to the compiler, so that product.cu
 // and contract.cu agree.
 #pragma once
 
@@ -16,12 +16,12 @@ INLINE void add_scaled(T& sum, T factor, T x) {
 }
 
 // Padding turns a sum that has underflowed to -0 into +0. EVEN_ZEROS does that whatever the padding.
-template <bool EVEN_ZEROS, class T, int N>
-INLINE void scale_sums(T (&sums)[N], T alpha) {
-    UNROLL for (int j = 0; j < N * EVEN_ZEROS; j++) sums[j] = sums[j] + T{};
+template <bool EVEN_ZEROS, class T, int M, int N>
+INLINE void scale_sums(T (&sums)[M][N], T alpha) {
+    UNROLL for (int e = 0; e < M * N * EVEN_ZEROS; e++) sums[e / N][e % N] = sums[e / N][e % N] + T{};
     if (is_one(alpha)) return;
-    UNROLL for (int j = 0; j < N; j++) {
-        const T sum = sums[j];
-        add_scaled(sums[j] = T{}, alpha, sum);
+    UNROLL for (int e = 0; e < M * N; e++) {
+        const T sum = sums[e / N][e % N];
+        add_scaled(sums[e / N][e % N] = T{}, alpha, sum);
     }
 }

@@ -4,19 +4,27 @@
 #define KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define INLINE __device__ __forceinline__
 
-// Shipped PTX is compiled once, for the oldest card. It keeps the lines that only some cards have as
-// comments, which shipped.rs enables for those cards.
-#if __CUDA_ARCH__ >= 900
-#define FROM_90 ""
-#else
-#define FROM_90 "//+90 "
-#endif
-#if __CUDA_ARCH__ >= 800
-#define FROM_80 ""
-#else
-#define FROM_80 "//+80 "
-#endif
+// A parameter that is read where it lies, so that it can be indexed without a copy.
+#define IN_PLACE __grid_constant__
+
+// These start the lines of PTX that only some cards have. Shipped PTX is compiled once, and keeps
+// such lines as comments, which shipped.rs enables for the card.
+#if SHIPPED
+#define FROM_90 "\n//+90 "
+#define BEFORE_90 "\n//-90 "
+#define FROM_80 "\n//+80 "
 #define BEFORE_80 "\n//-80 "
+#else
+#define FROM_80 "\n"
+#define BEFORE_80 "\n// "
+#if __CUDA_ARCH__ >= 900
+#define FROM_90 "\n"
+#define BEFORE_90 "\n// "
+#else
+#define FROM_90 "\n// "
+#define BEFORE_90 "\n"
+#endif
+#endif
 
 INLINE char* global_memory(unsigned long long address) { return static_cast<char*>(__cvta_global_to_generic(address)); }
 
@@ -53,23 +61,17 @@ INLINE unsigned short float_to_f16(float value) {
 }
 
 INLINE unsigned short float_to_bf16(float value) {
-#if __CUDA_ARCH__ >= 800
     unsigned short bits;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    asm(FROM_80 "cvt.rn.bf16.f32 %0, %1;"
+        BEFORE_80 "{ .reg .pred p; .reg .b32 x, y; mov.b32 x, %1; bfe.u32 y, x, 16, 1; add.u32 x, x, y; add.u32 x, x, 0x7fff;"
+        BEFORE_80 "shr.u32 x, x, 16; testp.notanumber.f32 p, %1; selp.b32 x, 0x7fff, x, p; cvt.u16.u32 %0, x; }"
+        : "=h"(bits) : "f"(value));
     return bits;
-#else
-    const unsigned bits = __float_as_uint(value);
-    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-#endif
 }
 
 INLINE float round_to_tf32(float value) {
     unsigned bits;
-#if __CUDA_ARCH__ >= 900
-    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-#else
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-#endif
+    asm(FROM_90 "cvt.rn.tf32.f32 %0, %1;" BEFORE_90 "cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
     return __uint_as_float(bits);
 }
 
@@ -121,20 +123,11 @@ INLINE void load_matrices(unsigned* to, const void* row) {
 
 // Depth 8: `a` holds (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4), and `b` holds (t, g), (t + 4, g).
 INLINE void warp_product(double& d0, double& d1, double& d2, double& d3, const double (&a)[4], const double (&b)[2]) {
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+#define QUARTER(sums, x, y) BEFORE_90 "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 " sums ", {" x "}, {" y "}, " sums ";"
+    asm(FROM_90 "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        QUARTER("{%0, %1}", "%4", "%8") QUARTER("{%2, %3}", "%5", "%8") QUARTER("{%0, %1}", "%6", "%9") QUARTER("{%2, %3}", "%7", "%9")
         : "+d"(d0), "+d"(d1), "+d"(d2), "+d"(d3)
         : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
-#else
-    const auto quarter = [](double& left, double& right, double x, double y) {
-        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(left), "+d"(right) : "d"(x), "d"(y));
-    };
-    quarter(d0, d1, a[0], b[0]);
-    quarter(d2, d3, a[1], b[0]);
-    quarter(d0, d1, a[2], b[1]);
-    quarter(d2, d3, a[3], b[1]);
-#endif
 }
 
 // The same in TF32, to which the factors are already rounded.

@@ -88,10 +88,6 @@ fn care(effort: Effort) -> u8 {
 }
 
 impl Backend {
-    pub(crate) fn sparse_seconds(&self, problem: &Sparse) -> f64 {
-        self.shared.card.streaming_seconds(problem.bytes())
-    }
-
     pub(crate) fn plan_sparse(
         &self,
         problem: &Sparse,

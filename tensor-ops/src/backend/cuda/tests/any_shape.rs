@@ -9,13 +9,13 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::{TYPES, emulate, problems};
-use crate::backend::cuda::generate::{self, AnyShape, Breadth, Card, Source};
-use crate::backend::cuda::{eager, product, swap};
+use crate::backend::cuda::generate::{self, AnyShape, Breadth, Card};
+use crate::backend::cuda::{eager, product};
 use crate::backend::reference::{Case, decode, encode};
 use crate::ir::problem::{Contraction, Problem};
 use crate::{DType, Precision};
 
-const KERNEL: &str = include_str!("../kernels/shipped/product_sm80.cu");
+const KERNEL: &str = include_str!("../kernels/shipped/product.cu");
 
 fn contraction(problem: &Problem) -> &Contraction {
     match problem {
@@ -46,12 +46,7 @@ fn run_shipped(root: &Path, problem: &Problem, shape: &AnyShape, data: &[Vec<u8>
     let mut files = prepare(&folder, problem, data, scalars, &[compute; 2]);
     files.swap(0, usize::from(shape.swapped));
     files.extend(["partials", "shape", "scalars"].map(|name| (name.to_owned(), 256)));
-    let prefix = format!("// module {}:", shape.module());
-    let macros = KERNEL.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap();
-    let source = Source {
-        file: "problem.h",
-        header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + KERNEL,
-    };
+    let source = emulate::shipped(&shape.module(), KERNEL);
     fs::write(folder.join("partials"), vec![0xff; shape.workspace_bytes()]).unwrap();
     for (grid, argument) in shape.launches() {
         fs::write(folder.join("shape"), bytemuck::bytes_of(&argument)).unwrap();
@@ -173,29 +168,5 @@ fn only_long_products_that_are_bound_by_arithmetic_go_to_cutensor() {
         let problem = problems::packed(expression, extents, DType::F64, Precision::Full);
         let shape = AnyShape::new(contraction(&problem), &card, usize::MAX).unwrap();
         assert_eq!(eager::suits_cutensor(&problem, &shape, &card), expected, "{extents:?}");
-    }
-}
-
-#[test]
-#[ignore]
-fn zz_table() {
-    let mut card = Card::example((9, 0), 132);
-    card.bandwidth = 2.95e12;
-    for (dtype, precision) in [TYPES[4], TYPES[2], TYPES[1], TYPES[5]] {
-        let mut sum = 0.0;
-        for line in include_str!("../../../../../tests/src/bin/bench/tccg.txt").lines().filter(|l| !l.starts_with('#')).chain(["x ab-ac-cb 19 19 1300", "x ab-ac-cb 1300 19 19","x ab-ac-cb 256 1024 1280","x ab-ac-cb 256 256 256","x ab-ac-cb 131072 10 10","x ab-ac-cb 1024 1024 1024", "x ab-ac-cb 2048 2048 2048", "x acd-abd-bcd 4 4 4 1000000"]) {
-            let w: Vec<_> = line.split(' ').collect();
-            let t: Vec<String> = w[1].split('-').map(|t| t.chars().rev().collect()).collect();
-            let e: Vec<usize> = w[2..].iter().map(|x| x.parse().unwrap()).collect();
-            let p = problems::packed(&format!("{},{}->{}", t[1], t[2], t[0]), &e, dtype, precision);
-            let s = AnyShape::new(contraction(&p), &card, usize::MAX).unwrap();
-            let v = eager::suits_cutensor(&p, &s, &card);
-            if w[0] == "ccsd_t" && !w[1].contains("-de") { continue; }
-            if v { println!("{dtype} {} cutensor", w[1]); continue; }
-            let free = generate::candidates(&p, &card, Breadth::Best)[0].seconds;
-            let exact = swap::recipe(&p, &card).map_or((f64::NAN, String::new()), |r| (r.0, r.1.summary));
-            sum += (exact.0 / free).ln();
-            println!("{dtype} {} {e:?} floor {:.0} shipped {:.1} ({}) free {:.0} exact {:.0} {} cut {:.0}", w[1], card.floor_seconds(&p) * 1e6, s.seconds * 1e6, s.summary(), free * 1e6, exact.0 * 1e6, exact.1, card.cutensor_seconds(&p) * 1e6);
-        }
     }
 }

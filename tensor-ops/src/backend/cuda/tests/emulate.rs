@@ -23,6 +23,13 @@ fn succeed(command: &mut Command) -> Result<(), String> {
     })
 }
 
+/// The source of a shipped module, whose file has this text.
+pub(super) fn shipped(module: &str, text: &str) -> Source {
+    let prefix = format!("// module {module}:");
+    let macros = text.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap();
+    Source { file: "problem.h", header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + text }
+}
+
 /// Runs one kernel. Each argument is a file in `folder`, with the alignment that it gets.
 pub(in crate::backend::cuda) fn run(
     folder: &Path,

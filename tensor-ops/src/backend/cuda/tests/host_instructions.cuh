@@ -85,6 +85,9 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 template <class T> inline T __ldcs(const T* from) { return *from; }
 template <class T> inline void __stcs(T* to, T value) { *to = value; }
 inline unsigned __umulhi(unsigned x, unsigned y) { return 1ull * x * y >> 32; }
+inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) { return __uint128_t(x) * y >> 64; }
+inline int __clzll(long long bits) { return __builtin_clzll(bits); }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }

@@ -3,6 +3,7 @@
 mod any_shape;
 pub(super) mod emulate;
 mod exit;
+mod interpreter;
 mod problems;
 
 use std::collections::BTreeSet;

@@ -1,4 +1,4 @@
-//! Lays a contraction out for product_sm80.cu, in microseconds.
+//! Lays a contraction out for product.cu, in microseconds.
 
 use bytemuck::{Pod, Zeroable};
 use cuda_safe::Grid;
@@ -7,7 +7,7 @@ use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ROWS};
 use super::summation::Summation;
 use crate::DType;
 use crate::backend::cuda::generate::card::{Card, Cores, blend};
-use crate::backend::problem::{Contraction, PerMode};
+use crate::ir::problem::{Contraction, PerMode};
 
 const THREADS: usize = 128;
 const STAGES: usize = 3;
@@ -56,7 +56,7 @@ struct Outline {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub(in crate::backend::cuda) struct ShapeArgument(Outline, [[Mode; MOST_MODES / 2]; 2]);
 
-/// The launches of product_sm80.cu that compute one contraction.
+/// The launches of product.cu that compute one contraction.
 #[derive(Clone, Debug)]
 pub(in crate::backend::cuda) struct AnyShape {
     outline: Outline,

@@ -1,10 +1,10 @@
-//! The arithmetic and the order of summation of product_sm80.cu, which the problem and the card fix.
+//! The arithmetic and the order of summation of product.cu, which the problem and the card fix.
 //! A tiling that keeps to them gives the same bits.
 
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ROWS};
 use crate::DType;
 use crate::backend::cuda::generate::card::{Card, Cores};
-use crate::backend::problem::{Contraction, PerMode};
+use crate::ir::problem::{Contraction, PerMode};
 
 #[derive(Clone, Debug)]
 pub(super) struct Summation {

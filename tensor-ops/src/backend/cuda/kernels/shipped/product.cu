@@ -25,7 +25,6 @@
 // module product_c128_f64_32: ELEMENT=Complex<double> PART=double TENSOR_CORES=1 TILE=32
 // module product_c128_f64_64: ELEMENT=Complex<double> PART=double TENSOR_CORES=1 TILE=64
 
-#define SHIPPED
 #include "factors.cuh"
 
 template <class T> struct Types { using Sum = PART; using Compute = float; };
@@ -133,11 +132,10 @@ INLINE void follow(const Shape& shape) {
     else follow_previous_kernel<false>();
 }
 
-// Writes N sums of one row, with the arithmetic of contract.cu.
+// Writes N scaled sums of one row, with the arithmetic of contract.cu.
 template <int N>
-INLINE void write(Element* out, int row, const int (&columns)[N], Sum (&sums)[N], bool accumulate, const Scalars& scalars) {
+INLINE void write(Element* out, int row, const int (&columns)[N], const Sum (&sums)[N], bool accumulate, const Scalars& scalars) {
     Compute results[N];
-    scale_sums<true>(sums, convert<Sum>(scalars.get<Compute>(0)));
     UNROLL for (int j = 0; j < N; j++) results[j] = convert<Compute>(sums[j]);
     if (row < 0) return;
     out += row;
@@ -159,18 +157,20 @@ INLINE void add_partials(const Sum* partials, Element* out, const Shape& shape, 
     const int item = locate(shape, shape.batch, element / rows / columns).at[2];
     const unsigned splits = (row | column | item) >= 0 ? shape.splits : 0;
     follow(shape);
-    Sum sum[1] = {};
+    Sum sum = {};
 #pragma unroll 1
     for (unsigned first = member; first < splits; first += 4 * shape.team) {
         Sum terms[4];
         UNROLL for (unsigned e = 0, split = first; e < 4; e++, split += shape.team) {
             terms[e] = split < splits ? partials[split * elements + element] : Sum{};
         }
-        sum[0] = sum[0] + ((terms[0] + terms[1]) + (terms[2] + terms[3]));
+        sum = sum + ((terms[0] + terms[1]) + (terms[2] + terms[3]));
     }
 #pragma unroll 1
-    for (unsigned mask = 1; mask < shape.team; mask *= 2) sum[0] = sum[0] + exchange(sum[0], mask);
-    if (member == 0 && splits > 0) write(out + item, row, {column}, sum, shape.accumulate, scalars);
+    for (unsigned mask = 1; mask < shape.team; mask *= 2) sum = sum + exchange(sum, mask);
+    Sum scaled[1][1] = {{sum}};
+    scale_sums<true>(scaled, convert<Sum>(scalars.get<Compute>(0)));
+    if (member == 0 && splits > 0) write(out + item, row, {column}, scaled[0], shape.accumulate, scalars);
 }
 
 KERNEL(THREADS, TILE == 32 ? 4 : sizeof(Sum) == 16 ? 2 : 3)
@@ -234,6 +234,7 @@ run(const Element* a, const Element* b, Element* out, Sum* partials, IN_PLACE co
         }
     }
 
+    if (!split) scale_sums<true>(engine.sums, convert<Sum>(scalars.get<Compute>(0)));
     int columns[COLUMNS];
     UNROLL for (int j = 0; j < COLUMNS; j++) columns[j] = shared.targets[1][engine.first_column + Engine::column(j)];
     UNROLL for (int i = 0; i < ROWS; i++) {
