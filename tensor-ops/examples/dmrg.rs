@@ -2,10 +2,9 @@
 //!
 //! `cargo run --release --features linalg --example dmrg [DEVICE] [SITES] [BOND] [SWEEPS]`
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use tensor_ops::linalg::{Truncation, qr, svd};
 use tensor_ops::{AsOperand, Device, Einsum, Lanczos, Operator, Result, Tensor, einsum};
 
@@ -58,7 +57,6 @@ pub(crate) fn ground_energy(
         state.push(
             qr(&random, [1, 2])?
                 .q
-                .view()
                 .permute([2, 0, 1])?
                 .to_tensor()?,
         );
@@ -66,7 +64,7 @@ pub(crate) fn ground_energy(
     for site in state[2..].iter().rev() {
         rights.push(grow_right(&rights[rights.len() - 1], site)?);
     }
-    lap("set-up")?;
+    lap("setup")?;
 
     let effective = Einsum::new("bstd,awb,wxps,xyqt,cyd->apqc")?;
     let improve = |left: &Tensor<f64>, pair: &Tensor<f64>, right: &Tensor<f64>| {
@@ -74,19 +72,6 @@ pub(crate) fn ground_energy(
             Operator::einsum(&effective, 0, [left, &w, &w, right].map(Tensor::as_operand));
         Lanczos::new(operator).max_iterations(6).lowest(pair)
     };
-    // A card's kernels are compiled for each shape. Meeting all shapes at once puts every core to that.
-    let shapes = BTreeSet::from_iter((2..=sites).map(|cut| [width(cut - 2), width(cut)]));
-    shapes.into_par_iter().try_for_each(|[a, c]| {
-        let stream = device.new_stream()?;
-        let random = |shape: &[usize]| Tensor::random_uniform(&stream, shape, 0);
-        improve(
-            &random(&[a, 5, a])?,
-            &random(&[a, 2, 2, c])?,
-            &random(&[c, 5, c])?,
-        )
-        .map(drop)
-    })?;
-    lap("warm-up, which compiles kernels")?;
 
     let mut energy = f64::NAN;
     for sweep in 1..=sweeps {
@@ -97,11 +82,11 @@ pub(crate) fn ground_energy(
             let pair = einsum("asb,btc->astc", [&state[site], &state[site + 1]])?;
             let lowest = improve(left, &pair, right)?;
             energy = lowest.value;
-            lap("Lanczos")?;
+            lap("lanczos")?;
 
             let split = svd(&lowest.vector, [0, 1], Truncation::NONE.max_rank(bond))?;
             discarded = discarded.max(split.discarded_weight);
-            lap("SVD, on the host")?;
+            lap("svd")?;
 
             if rightwards {
                 lefts.push(grow_left(left, &split.u)?);
@@ -119,8 +104,9 @@ pub(crate) fn ground_energy(
         println!("sweep {sweep}: energy {energy:.12}, discarded weight up to {discarded:.1e}");
     }
     for (part, time) in times {
-        println!("{:8.3} s  {part}", time.as_secs_f64());
+        eprint!("{part}={:.3} ", time.as_secs_f64());
     }
+    eprintln!("compiling={:.3}", device.compile_statistics().waited.as_secs_f64());
     Ok(energy)
 }
 
@@ -132,9 +118,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("it needs at least 3 sites and a bond dimension of at least 1".into());
     }
     println!("{sites} sites at bond dimension {bond} on {device}");
+    let start = Instant::now();
     let energy = ground_energy(&device, sites, bond, argument(4, "3").parse()?)?;
     if sites == 10 {
         println!("that is {:.1e} above the exact energy", energy - TEN_SITES);
     }
+    println!("dmrg seconds={:.3} check={energy:.6}", start.elapsed().as_secs_f64());
     Ok(())
 }

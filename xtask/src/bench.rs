@@ -9,6 +9,8 @@ use crate::bundle::{self, Bundle};
 use crate::workspace;
 
 const PROGRAM: &str = "bench";
+/// Those that the suite `programs` runs.
+const EXAMPLES: [&str; 3] = ["decode", "dmrg", "heat"];
 
 /// Arguments of `cargo xtask bench`.
 #[derive(clap::Args)]
@@ -27,20 +29,22 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             !["table", "plot", "help", "--help", "-h"].contains(&word.as_str())
         });
     let profile = if measures { "release" } else { "dev" };
-    let programs = bundle::build(&[
-        "--package=tensor-ops-tests",
-        "--bin",
-        PROGRAM,
-        "--profile",
-        profile,
-    ])?;
-    let program = &programs.first().context("cargo built no program")?.path;
+    // The packages and features of `cargo xtask gpu-test`, so that the two share one build.
+    let mut targets = vec!["--workspace", workspace::OPTIONAL, "--bin", PROGRAM, "--profile", profile];
+    if words.first().is_some_and(|word| word == "programs") {
+        targets.extend(EXAMPLES.into_iter().flat_map(|name| ["--example", name]));
+    }
+    let programs = bundle::build(&targets)?;
 
     let Some(folder) = folder else {
-        return workspace::run(Command::new(program).args(words));
+        let program = programs.iter().find(|program| program.name == PROGRAM);
+        return workspace::run(Command::new(&program.context("cargo built no program")?.path).args(words));
     };
     let mut bundle = Bundle::create(&folder, &script(&words))?;
-    bundle.add_program(PROGRAM, program)?;
+    for program in &programs {
+        let prefix = if program.name == PROGRAM { "" } else { "example-" };
+        bundle.add_program(&format!("{prefix}{}", program.name), &program.path)?;
+    }
     bundle.finish()
 }
 

@@ -6,11 +6,15 @@
 mod circuit;
 #[path = "../../../tensor-ops/examples/coupled_cluster.rs"]
 mod coupled_cluster;
+#[path = "../../../tensor-ops/examples/decode.rs"]
+mod decode;
 #[cfg(feature = "optional")]
 #[path = "../../../tensor-ops/examples/dmrg.rs"]
 mod dmrg;
 #[path = "../../../tensor-ops/examples/graph_convolution.rs"]
 mod graph_convolution;
+#[path = "../../../tensor-ops/examples/heat.rs"]
+mod heat;
 
 use circuit::run as heavy_circuit_amplitude;
 use coupled_cluster::run as coupled_cluster_energy;
@@ -19,8 +23,22 @@ use graph_convolution::run as graph_convolution_accuracy;
 crate::on_every_device!(
     heavy_circuit_amplitude,
     coupled_cluster_energy,
-    graph_convolution_accuracy
+    graph_convolution_accuracy,
+    heavy_decoded_tokens,
+    heavy_heat_agrees_with_scipy
 );
+
+/// The checksum is that of the twin in PyTorch.
+fn heavy_decoded_tokens(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
+    assert_eq!(decode::decode(device, 2, 128, 1000)?.0, 983_121);
+    Ok(())
+}
+
+fn heavy_heat_agrees_with_scipy(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
+    let (found, _) = heat::cool(device, 8)?;
+    assert!((found - 6.062988).abs() < 1e-6, "{found}");
+    Ok(())
+}
 
 #[cfg(feature = "optional")]
 mod heisenberg {

@@ -4,13 +4,17 @@
 //! crash costs one measurement. This process gives them one case at a time and checks each result.
 
 mod case;
+mod child;
 mod data;
+mod eager;
 mod everyday;
 mod networks;
 mod peer;
+mod programs;
 mod protocol;
 mod record;
 mod report;
+mod results;
 mod run;
 mod sparse;
 mod suite;
@@ -44,6 +48,8 @@ enum Command {
     Plot { results: PathBuf, svg: PathBuf },
     #[command(hide = true)]
     Worker(worker::Options),
+    #[command(hide = true)]
+    EagerWorker { workload: eager::Workload, device: tensor_ops::Device },
 }
 
 fn main() -> ExitCode {
@@ -62,6 +68,7 @@ fn dispatch(arguments: Arguments) -> Result<()> {
             std::fs::write(svg, report::plot(&record::read(&results)?)?)?
         }
         Some(Command::Worker(options)) => worker::serve(&options)?,
+        Some(Command::EagerWorker { workload, device }) => workload.serve(&device)?,
     }
     Ok(())
 }

@@ -17,6 +17,10 @@ pub(crate) enum Implementation {
     TensorOps,
     /// A plan without tuning
     TensorOpsUntuned,
+    /// One-shot calls, once the compiles in the background have finished
+    TensorOpsEager,
+    /// A whole process with empty cache folders, the driver's too
+    TensorOpsCold,
     /// A tuned plan that may use only cuTENSOR
     TensorOpsCutensor,
     /// An operation graph held to one stream
@@ -25,6 +29,8 @@ pub(crate) enum Implementation {
     Cutensor,
     /// torch.einsum, with a contiguous output
     Torch,
+    /// PyTorch's own function for a formula that the others write out
+    TorchFused,
     /// The same steps, replayed as a CUDA graph
     TorchGraph,
     /// cuTensorNet, autotuned
@@ -42,9 +48,10 @@ pub(crate) enum Implementation {
 }
 
 impl Implementation {
-    pub(crate) const PEERS: [Self; 8] = [
+    pub(crate) const PEERS: [Self; 9] = [
         Self::Cutensor,
         Self::Torch,
+        Self::TorchFused,
         Self::TorchGraph,
         Self::Cutensornet,
         Self::Jax,
@@ -54,13 +61,7 @@ impl Implementation {
     ];
 
     pub(crate) fn is_ours(self) -> bool {
-        matches!(
-            self,
-            Self::TensorOps
-                | Self::TensorOpsUntuned
-                | Self::TensorOpsCutensor
-                | Self::TensorOpsOneStream
-        )
+        self != Self::Floor && !Self::PEERS.contains(&self)
     }
 }
 

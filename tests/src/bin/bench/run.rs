@@ -36,7 +36,7 @@ pub(crate) struct Options {
     /// Element types [default: the suite's]
     #[arg(long, value_delimiter = ',')]
     dtype: Vec<Type>,
-    /// What to measure [default: all but tensor-ops-cutensor]
+    /// What to measure [default: all but tensor-ops-eager and tensor-ops-cutensor]
     #[arg(long, visible_alias = "impl", value_delimiter = ',')]
     pub(crate) implementation: Vec<Implementation>,
     /// Append one JSON object a line to this file
@@ -66,6 +66,21 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub(crate) fn device(&self) -> &'static str {
+        if self.cpu { "cpu" } else { "cuda" }
+    }
+
+    /// Whether `--case` leaves this case in.
+    pub(crate) fn selects(&self, case: &str) -> Result<bool> {
+        let patterns = self.case.iter().map(|text| glob::Pattern::new(text));
+        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+        Ok(patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(case)))
+    }
+
+    pub(crate) fn wants(&self, implementation: Implementation) -> bool {
+        self.implementation.is_empty() || self.implementation.contains(&implementation)
+    }
+
     fn cases(&self, suite: Suite) -> Result<Vec<Case>> {
         let all = suite.cases(self.seed, self.count);
         let mut chosen = if self.case.is_empty() {
@@ -166,6 +181,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Networks => return networks::run(options),
         Suite::Graphs => return networks::run_graphs(options),
         Suite::Sparse => return crate::sparse::run(options),
+        Suite::Eager => return crate::eager::run(options),
+        Suite::Programs => return crate::programs::run(options),
         _ => {}
     }
     let (cases, wanted) = (options.cases(suite)?, options.implementations(suite));
@@ -233,6 +250,7 @@ impl Session<'_> {
         let needed = [
             TensorOps,
             TensorOpsUntuned,
+            TensorOpsEager,
             TensorOpsCutensor,
             Cutensor,
             Torch,

@@ -31,6 +31,10 @@ pub(crate) enum Suite {
     Graphs,
     /// SpMV, SpMM and a CG iteration, on three Laplacians and a graph
     Sparse,
+    /// Plain calls on new shapes and on a known one, and random numbers
+    Eager,
+    /// The examples `dmrg`, `decode` and `heat` beside their twins in Python
+    Programs,
 }
 
 #[derive(Clone)]
@@ -73,7 +77,7 @@ impl Suite {
                 .map(reduced)
                 .collect(),
             Self::Everyday => everyday(),
-            Self::Networks | Self::Graphs | Self::Sparse => Vec::new(),
+            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Programs => Vec::new(),
             Self::Random => {
                 let mut random = StdRng::seed_from_u64(seed);
                 let case = |(index, (group, intensity))| {
@@ -108,13 +112,7 @@ impl Suite {
                 Type::Complex64,
             ],
             Self::Awkward => &[Type::F64, Type::Complex64],
-            Self::Random
-            | Self::Cpu
-            | Self::Everyday
-            | Self::Latency
-            | Self::Networks
-            | Self::Graphs
-            | Self::Sparse => &[Type::F64],
+            _ => &[Type::F64],
         }
     }
 }

@@ -20,7 +20,8 @@ pub(crate) use ours::measure;
 use crate::peer::Peer;
 use crate::protocol::{Measurement, Request};
 use crate::record::Implementation::{self, *};
-use crate::record::{Record, name};
+use crate::record::name;
+use crate::results::Results;
 use crate::report;
 use crate::run::{Options, together};
 
@@ -88,57 +89,6 @@ fn check(measurement: Measurement, expected: &[f64]) -> Result<(Measurement, Opt
     Ok((measurement, Some(worst / f64::EPSILON)))
 }
 
-pub(crate) struct Results<'a> {
-    pub(crate) options: &'a Options,
-    pub(crate) suite: &'a str,
-    pub(crate) machine: String,
-    pub(crate) records: Vec<Record>,
-}
-
-impl Results<'_> {
-    pub(crate) fn note(
-        &mut self,
-        case: &str,
-        implementation: Implementation,
-        outcome: Result<(Measurement, Option<f64>)>,
-    ) -> Result<()> {
-        let failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        let (Measurement { ms, details, .. }, error) = outcome.unwrap_or_default();
-        let result = failure
-            .clone()
-            .unwrap_or_else(|| format!("{ms:9.4} ms  {}", details.route.as_deref().unwrap_or("")));
-        eprintln!("{case:36} {:21} {result}", name(implementation));
-        let record = Record {
-            suite: self.suite.into(),
-            case: case.into(),
-            dtype: "f64".into(),
-            implementation,
-            ms: failure.is_none().then_some(ms),
-            error,
-            failure,
-            details,
-            group: String::new(),
-            contraction: case.into(),
-            machine: self.machine.clone(),
-        };
-        if let Some(path) = &self.options.json {
-            record.append_to(path)?;
-        }
-        self.records.push(record);
-        Ok(())
-    }
-
-    pub(crate) fn finish(self) -> Result<()> {
-        print!("{}", report::tables(&self.records));
-        let failed = |record: &Record| record.implementation.is_ours() && record.failure.is_some();
-        ensure!(
-            !self.records.iter().any(failed),
-            "a measurement of tensor-ops failed"
-        );
-        Ok(())
-    }
-}
-
 pub(crate) fn run(options: &Options) -> Result<()> {
     let (started, folder, mut cases) = (Instant::now(), tempfile::tempdir()?, case::all()?);
     let patterns = options
@@ -201,12 +151,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     .join("; ");
     eprintln!("{machine}\nready in {:.1?}", started.elapsed());
 
-    let mut results = Results {
-        options,
-        suite: "networks",
-        machine,
-        records: Vec::new(),
-    };
+    let mut results = Results::new(options, "networks", machine);
     for (index, ((case, network), expected)) in cases.iter().zip(&references).enumerate() {
         for ((implementation, _), peer) in jobs
             .iter()
@@ -232,12 +177,7 @@ pub(crate) fn run_graphs(options: &Options) -> Result<()> {
     } else {
         Device::cuda(0)?
     };
-    let mut results = Results {
-        options,
-        suite: "graphs",
-        machine: device.report().description,
-        records: Vec::new(),
-    };
+    let mut results = Results::new(options, "graphs", device.report().description);
     let mut note = |case: &str, implementation, ms: Result<f64>| {
         results.note(
             case,

@@ -11,7 +11,8 @@ pub(crate) use case::Job;
 use case::{Csr, MATRICES};
 pub(crate) use workers::{Direct, Kept, measure};
 
-use crate::networks::{Results, start};
+use crate::networks::start;
+use crate::results::Results;
 use crate::protocol::{Details, Measurement, Request};
 use crate::record::Implementation::{self, *};
 use crate::report;
@@ -90,12 +91,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let machine = report::distinct(described).join("; ");
     eprintln!("{machine}\nready in {:.1?}", started.elapsed());
 
-    let mut results = Results {
-        options,
-        suite: "sparse",
-        machine,
-        records: Vec::new(),
-    };
+    let mut results = Results::new(options, "sparse", machine);
     let mut copy_ms = None;
     for (name, matrix) in names.into_iter().zip(matrices) {
         let matrix = matrix.with_context(|| format!("cannot make {name}"))?;

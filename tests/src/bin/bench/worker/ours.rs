@@ -39,6 +39,13 @@ impl TensorOps {
             .filter(|_| self.implementation == Implementation::TensorOps)
     }
 
+    /// As [`measure`](Self::measure), once the kernels that a one-shot call keeps needing are compiled.
+    fn measure_steady(&self, batch_seconds: f64, mut call: impl FnMut() -> Result<()>) -> Result<Measurement> {
+        self.measure(batch_seconds, &mut call)?;
+        self.device.finish_compiles();
+        self.measure(batch_seconds, call)
+    }
+
     /// Times `call`, and counts what one more call allocates.
     fn measure(
         &self,
@@ -204,7 +211,7 @@ impl<T: Element> Loaded for Tensors<'_, T> {
                 &task.shapes[2],
                 T::from_complex(f64::NAN.into()),
             )?;
-            let measurement = on.measure(batch, || formula(out.view_mut()))?;
+            let measurement = on.measure_steady(batch, || formula(out.view_mut()))?;
             let factor = if right.shape().is_empty() {
                 right.item()?.to_complex()
             } else {
@@ -220,13 +227,13 @@ impl<T: Element> Loaded for Tensors<'_, T> {
                 ..measurement
             });
         }
-        if task.one_shot {
+        if task.one_shot || on.implementation == Implementation::TensorOpsEager {
             ensure!(
                 self.load.dtype != Type::Tf32,
                 "a one-shot einsum has full precision"
             );
             let call = || Ok(tensor_ops::einsum(&task.expression, [left, right])?);
-            let measurement = on.measure(batch, || call().map(drop))?;
+            let measurement = on.measure_steady(batch, || call().map(drop))?;
             return Ok(Measurement {
                 values: sample(&call()?, samples)?,
                 ..measurement
