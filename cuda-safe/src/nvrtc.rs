@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, ptr};
 
 use crate::locate::{self, Nvrtc};
@@ -13,6 +14,13 @@ type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetIntegers = unsafe extern "C" fn(*mut c_int) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+type Callback = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+
+static CANCELLED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn is_cancelled(_: *mut c_void, _: *mut c_void) -> c_int {
+    CANCELLED.load(Ordering::Relaxed).into()
+}
 
 /// NVRTC, which needs no GPU and no toolkit. Threads may compile at the same time.
 #[doc(alias = "nvrtc")]
@@ -29,6 +37,8 @@ pub struct Compiler {
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
     status_name: unsafe extern "C" fn(c_int) -> *const c_char,
+    /// NVRTC has it from release 12.8 on.
+    set_callback: Option<unsafe extern "C" fn(Program, Callback, *mut c_void) -> c_int>,
     log: (GetSize, GetBytes),
     cubin: (GetSize, GetBytes),
     /// The compute capabilities that it compiles for, as 10·major + minor.
@@ -106,6 +116,7 @@ impl Compiler {
                 compile: symbol(library, "nvrtcCompileProgram")?,
                 destroy: symbol(library, "nvrtcDestroyProgram")?,
                 status_name: symbol(library, "nvrtcGetErrorString")?,
+                set_callback: symbol(library, "nvrtcSetFlowCallback").ok(),
                 log: (
                     symbol(library, "nvrtcGetProgramLogSize")?,
                     symbol(library, "nvrtcGetProgramLog")?,
@@ -126,6 +137,12 @@ impl Compiler {
             compiler.architectures = architectures;
             Ok(compiler)
         }
+    }
+
+    /// Makes this process's compilations fail from now on, those under way included. It is for a
+    /// process that is exiting. NVRTC before 12.8 ignores it.
+    pub fn cancel_all() {
+        CANCELLED.store(true, Ordering::Relaxed);
     }
 
     /// The file that was loaded.
@@ -176,6 +193,9 @@ impl Compiler {
         // SAFETY: the program is alive and this thread's alone until it is destroyed, last. The
         // array holds `option_count` strings, and the image is NVRTC's own whole output.
         unsafe {
+            if let Some(set_callback) = self.set_callback {
+                set_callback(program, is_cancelled, ptr::null_mut());
+            }
             let status = (self.compile)(program, option_count, options.as_ptr());
             let log = self
                 .fetch("nvrtcGetProgramLog", program, self.log)

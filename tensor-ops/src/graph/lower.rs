@@ -6,7 +6,7 @@ use std::iter::successors;
 use super::fuse::{Fusion, merge};
 use super::{Graph, Operation, OperationId, Role};
 use crate::base::distinct;
-use crate::ir::{Buffer, Problem, Program, Workload, topological_order};
+use crate::ir::{Buffer, Phase, Problem, Program, Workload, topological_order};
 use crate::{DType, Result};
 
 impl Graph {
@@ -86,7 +86,9 @@ impl Graph {
                     true => format!("{name}: {}", step.description),
                     false => name.clone(),
                 };
-                (step.after, step.priority) = (after.clone(), operation.priority);
+                if step.phase != Phase::Once {
+(step.after, step.priority) = (after.clone(), operation.priority);
+}
                 sources.push(members.iter().map(|member| member.id).collect());
             }
             if operation.declared {

@@ -103,8 +103,6 @@ impl Graph {
     ) -> Result<Vec<View>> {
         let scalars = match op {
             Op::Contract(_) => PLAIN.map(Coefficient::Constant).into(),
-            // The one parameter of a graph's program is the number of earlier runs.
-            Op::Generate(_) => vec![Coefficient::parameter(0)],
             _ => Vec::new(),
         };
         let id = self.record(title, op, Arguments::new(inputs, Vec::new(), scalars))?;
@@ -124,7 +122,7 @@ impl Graph {
         self.record(title, op, Arguments::new(inputs, outputs, scalars))
     }
 
-    fn record(&mut self, title: Title<'_>, op: Op, arguments: Arguments) -> Result<OperationId> {
+    pub(super) fn record(&mut self, title: Title<'_>, op: Op, arguments: Arguments) -> Result<OperationId> {
         let (kind, name) = title;
         let mut call = Call { op, arguments };
         let results =

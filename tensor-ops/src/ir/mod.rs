@@ -17,7 +17,7 @@ pub(crate) use pattern::Pattern;
 pub(crate) use problem::{Contraction, MapReduce, Output, PerMode, Problem, SCALARS, Strided};
 pub(crate) use program::{Access, Buffer, Coefficient, Phase, Program, Step};
 pub(crate) use sparse::{Sparse, SparseOp, Triangular, Values};
-pub(crate) use workload::{Distribution, HostWork, Workload};
+pub(crate) use workload::{Rule, Series, Workload};
 
 /// The alignment in bytes of every allocation.
 pub(crate) const ALIGNMENT: usize = 256;

@@ -168,6 +168,12 @@ pub(crate) struct MapReduce {
 }
 
 impl MapReduce {
+    /// Inputs, then outputs.
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &Strided> {
+        let outputs = self.outputs.iter().map(|output| &output.operand);
+        self.inputs.iter().chain(outputs)
+    }
+
     /// `to = from`, summed over the modes along which `to` stays. It is scaled by the host scalar
     /// `alpha`, and `beta` times the old `to` is added.
     pub(crate) fn copy(

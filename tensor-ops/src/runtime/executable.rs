@@ -264,7 +264,7 @@ impl fmt::Display for Executable {
             write!(f, "\n{number:>4}  {:>8.2e}", step.problem.flops())?;
             let (stream, description) = (slot.stream, &step.description);
             write!(f, "  {route:width$}  {stream:>6}  {description}")?;
-            if step.phase == Phase::Once {
+            if step.phase == Phase::Once && !step.inputs.is_empty() {
                 f.write_str(" (once)")?;
             }
         }

@@ -19,16 +19,27 @@ pub(in crate::backend::cuda) enum Cores {
     F64,
 }
 
+impl Cores {
+    /// The type in which they sum elements of `dtype`.
+    pub(super) fn sum(self, dtype: DType) -> DType {
+        match self {
+            Self::F64 if dtype.is_complex() => DType::C128,
+            Self::F64 => DType::F64,
+            _ => dtype.compute(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(in crate::backend::cuda) struct Card {
-    capability: (u32, u32),
+    pub(super) capability: (u32, u32),
     pub(in crate::backend::cuda) multiprocessors: usize,
     /// Bytes of shared memory that one block may have.
     pub(in crate::backend::cuda) shared_bytes: usize,
     /// Cycles a second under load.
-    pub(super) clock: f64,
+    pub(in crate::backend::cuda) clock: f64,
     /// Bytes a second that a copy reaches.
-    pub(super) bandwidth: f64,
+    pub(in crate::backend::cuda) bandwidth: f64,
 }
 
 impl Card {
@@ -142,6 +153,15 @@ impl Card {
         }
     }
 
+    /// A rough guess at what needs no compile: cuTENSOR, or for a formula the interpreter.
+    pub(in crate::backend::cuda) fn uncompiled_seconds(&self, problem: &Problem) -> f64 {
+        let instructions = match problem {
+            Problem::MapReduce(formula) => formula.nodes.len() + 3 * formula.operands().count(),
+            Problem::Contraction(_) => 0,
+        };
+        self.cutensor_seconds(problem) + 0.2e-6 * instructions as f64
+    }
+
     /// A rough guess at cuTENSOR's default plan.
     pub(in crate::backend::cuda) fn cutensor_seconds(&self, problem: &Problem) -> f64 {
         let [memory, math] = self.floors(problem);
@@ -179,7 +199,7 @@ impl Card {
 }
 
 /// A little more than the largest: parts overlap well, but not perfectly.
-pub(super) fn blend<const N: usize>(parts: [f64; N]) -> f64 {
+pub(in crate::backend::cuda) fn blend<const N: usize>(parts: [f64; N]) -> f64 {
     parts
         .iter()
         .map(|part| part.powi(4))

@@ -13,9 +13,9 @@ mod product;
 use cuda_safe::Grid;
 use serde::{Deserialize, Serialize};
 
-pub(super) use card::Card;
+pub(super) use card::{Card, blend};
 pub(super) use header::type_name;
-#[cfg(test)]
+pub(super) use product::{AnyShape, is_matrix_product};
 pub(super) use map::as_map_reduce;
 
 use crate::DType;
@@ -29,9 +29,10 @@ macro_rules! kernel_file {
 }
 
 /// The name and text of every file that a kernel is made from.
-pub(super) const FILES: [(&str, &str); 15] = [
+pub(super) const FILES: [(&str, &str); 16] = [
     kernel_file!("compare.cu"),
     kernel_file!("contract.cu"),
+    kernel_file!("factors.cuh"),
     kernel_file!("fma.cuh"),
     kernel_file!("functions.cuh"),
     kernel_file!("instructions.cuh"),
@@ -127,11 +128,16 @@ pub(super) enum Breadth {
     Best,
     /// Many will be timed.
     Many,
+    /// As `Best`, among the products that give the bits of [`AnyShape`] without a split.
+    SameBits,
 }
 
 /// Tilings of `problem`, the most promising first. There are none if it is too large to index.
 pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Vec<Candidate> {
-    let mut found = map::candidates(&map::as_map_reduce(problem), card);
+    let mut found = match breadth {
+        Breadth::SameBits => Vec::new(),
+        _ => map::candidates(&map::as_map_reduce(problem), card),
+    };
     if let Problem::Contraction(contraction) = problem {
         found.extend(product::candidates(contraction, card, breadth));
     }

@@ -6,6 +6,7 @@
 // PERSISTENT block works through many tiles, and keeps the ring full from one to the next. With
 // SPLITS > 1, blocks share a long sum and write partial results for a reduction to add up.
 
+#include "factors.cuh"
 #include "tile.cuh"
 #if TENSOR_CORES
 #include "tensor_cores.cuh"
@@ -15,32 +16,32 @@
 
 // An input's slots in shared memory. A RESIDENT input is the same for all of a block's tiles, so
 // it has a slot for each step and is fetched once.
-template <class Operand>
+template <class Strided>
 struct Slots {
-    using T = typename Operand::Element;
+    using T = typename Strided::Element;
 
     static INLINE T* slot(int index) {
-        return reinterpret_cast<T*>(shared_memory() + Operand::SHARED_START) + index * Operand::SLOT_PITCH;
+        return reinterpret_cast<T*>(shared_memory() + Strided::SHARED_START) + index * Strided::SLOT_PITCH;
     }
 
-    static INLINE T* of(int stage, unsigned step) { return slot(Operand::RESIDENT ? step : stage); }
+    static INLINE T* of(int stage, unsigned step) { return slot(Strided::RESIDENT ? step : stage); }
 
     static INLINE void fetch_if_resident(const T* tensor, unsigned tile) {
-        if constexpr (Operand::RESIDENT) {
+        if constexpr (Strided::RESIDENT) {
 #pragma unroll 1
-            for (unsigned step = 0; step < STEPS; step++) fetch<Operand>(slot(step), tensor, tile, step);
+            for (unsigned step = 0; step < STEPS; step++) fetch<Strided>(slot(step), tensor, tile, step);
         }
     }
 
     // The engines work in whole units of depth. No fetch writes the excess, so it stays zero.
     static INLINE void clear_excess_depth() {
-        constexpr int EXCESS = PADDED_DEPTH - DEPTH, LINES = Operand::SLOTS * Batches::SIZE * Operand::FREE;
+        constexpr int EXCESS = PADDED_DEPTH - DEPTH, LINES = Strided::SLOTS * Batches::SIZE * Strided::FREE;
         if constexpr (EXCESS > 0) {
             for (unsigned line = threadIdx.x; line < LINES; line += THREADS) {
-                const unsigned matrix = line / Operand::FREE;
-                T* to = slot(matrix / Batches::SIZE) + matrix % Batches::SIZE * Operand::BATCH_PITCH +
-                        line % Operand::FREE * Operand::FREE_PITCH;
-                UNROLL for (int k = DEPTH; k < PADDED_DEPTH; k++) to[k * Operand::DEPTH_PITCH] = T{};
+                const unsigned matrix = line / Strided::FREE;
+                T* to = slot(matrix / Batches::SIZE) + matrix % Batches::SIZE * Strided::BATCH_PITCH +
+                        line % Strided::FREE * Strided::FREE_PITCH;
+                UNROLL for (int k = DEPTH; k < PADDED_DEPTH; k++) to[k * Strided::DEPTH_PITCH] = T{};
             }
         }
     }
@@ -91,7 +92,7 @@ INLINE void write(T* to, Pack<R, N> results, R beta) {
     if constexpr (ACCUMULATE) {
         auto pack = load<N>(to);
         UNROLL for (int e = 0; e < N; e++) {
-            results.at[e] = results.at[e] + scale(beta, convert<R>(pack.at[e]));
+            add_scaled(results.at[e], beta, convert<R>(pack.at[e]));
             pack.at[e] = convert<T>(results.at[e]);
         }
         store(to, pack);
@@ -168,13 +169,7 @@ run(const A::Element* a, const B::Element* b, Out::Element* out, Scalars scalars
             engine.multiply(Slots<A>::of(stage, step), Slots<B>::of(stage, step));
             stage = stage + 1 == STAGES ? 0 : stage + 1;
         }
-        const Sum alpha = scalars.get<Sum>(0);
-        if (SPLITS == 1 && !is_one(alpha)) {
-            UNROLL for (int e = 0; e < ROWS * COLUMNS; e++) {
-                Sum& sum = engine.sums[e / COLUMNS][e % COLUMNS];
-                sum = scale(alpha, sum);
-            }
-        }
+        if constexpr (SPLITS == 1) scale_sums<IN_ORDER>(engine.sums, scalars.get<Sum>(0));
         write_tile<Out>(engine, out, scalars.get<Result>(1), tile);
         tile += gridDim.x;
     } while (PERSISTENT && tile < TILES);

@@ -4,7 +4,7 @@
 // each takes one thread or a few.
 #pragma once
 
-#include "tile.cuh"
+#include "numbers.cuh"
 
 struct Engine {
     Sum sums[ROWS][COLUMNS];
@@ -27,18 +27,18 @@ struct Engine {
     static INLINE constexpr int column(int j) { return spread<Columns>(j); }
 
     // Loads this thread's factors for DEPTH_UNIT steps in depth, along whichever way is contiguous.
-    template <class Operand, class Group, int COUNT, class T>
+    template <class Strided, class Group, int COUNT, class T>
     static INLINE void load_factors(Sum (&factors)[DEPTH_UNIT][COUNT], const T* from) {
-        if constexpr (Operand::DEPTH_MAJOR) {
+        if constexpr (Strided::DEPTH_MAJOR) {
             UNROLL for (int i = 0; i < COUNT; i++) {
-                const auto pack = load<DEPTH_UNIT>(from + spread<Group>(i) * Operand::FREE_PITCH);
-                UNROLL for (int k = 0; k < DEPTH_UNIT; k++) factors[k][i] = value_of<Sum, Operand>(pack.at[k]);
+                const auto pack = load<DEPTH_UNIT>(from + spread<Group>(i) * Strided::FREE_PITCH);
+                UNROLL for (int k = 0; k < DEPTH_UNIT; k++) factors[k][i] = value_of<Sum, Strided>(pack.at[k]);
             }
         } else {
             UNROLL for (int k = 0; k < DEPTH_UNIT; k++) {
                 UNROLL for (int i = 0; i < COUNT; i += Group::RUN) {
-                    const auto pack = load<Group::RUN>(from + k * Operand::DEPTH_PITCH + spread<Group>(i));
-                    UNROLL for (int r = 0; r < Group::RUN; r++) factors[k][i + r] = value_of<Sum, Operand>(pack.at[r]);
+                    const auto pack = load<Group::RUN>(from + k * Strided::DEPTH_PITCH + spread<Group>(i));
+                    UNROLL for (int r = 0; r < Group::RUN; r++) factors[k][i + r] = value_of<Sum, Strided>(pack.at[r]);
                 }
             }
         }

@@ -22,69 +22,69 @@
 
 constexpr int VECTOR = Lead::VECTOR, PASSES = Lead::PASSES;
 
-template <class Operand>
+template <class Strided>
 struct Input {
-    using T = typename Operand::Element;
+    using T = typename Strided::Element;
     Pack<T, VECTOR> held[PASSES];
 
-    static INLINE T* staged() { return reinterpret_cast<T*>(shared_memory() + Operand::SHARED_START); }
+    static INLINE T* staged() { return reinterpret_cast<T*>(shared_memory() + Strided::SHARED_START); }
 
     static INLINE void stage(const T* tensor, unsigned tile, unsigned step) {
-        if constexpr (Operand::STAGED) fetch<typename Operand::OwnOrder>(staged(), tensor, tile, step);
+        if constexpr (Strided::STAGED) fetch<typename Strided::OwnOrder>(staged(), tensor, tile, step);
     }
 
     INLINE void read(const T* tensor, unsigned tile, unsigned step) {
-        const Walk<Operand> walk(tile, step);
+        const Walk<Strided> walk(tile, step);
         tensor += walk.global_base;
         UNROLL for (int pass = 0; pass < PASSES; pass++) {
             const auto place = walk.at(pass);
             if (!place.in_box || !place.in_tensor) continue;
-            if constexpr (Operand::STAGED) held[pass] = gather<VECTOR, false>(staged() + place.shared, Operand::axis(0).shared);
-            else held[pass] = gather<VECTOR, Operand::PACKED>(tensor + place.global, Offset(Operand::axis(0).stride));
+            if constexpr (Strided::STAGED) held[pass] = gather<VECTOR, false>(staged() + place.shared, Strided::axis(0).shared);
+            else held[pass] = gather<VECTOR, Strided::PACKED>(tensor + place.global, Offset(Strided::axis(0).stride));
         }
     }
 };
 
-template <class Operand, class T>
+template <class Strided, class T>
 INLINE T with_beta(Compute value, const T& old, const Scalars& scalars) {
-    if constexpr (Operand::BETA >= 0) value = value + scale(scalars.get<Compute>(Operand::BETA), convert<Compute>(old));
+    if constexpr (Strided::BETA >= 0) value = value + scale(scalars.get<Compute>(Strided::BETA), convert<Compute>(old));
     return convert<T>(value);
 }
 
-template <class Operand, bool SUMMED = Operand::SUMMED>
+template <class Strided, bool SUMMED = Strided::SUMMED>
 struct Output;
 
 // An output with an element for every point.
-template <class Operand>
-struct Output<Operand, false> : Input<Operand> {
-    using T = typename Operand::Element;
+template <class Strided>
+struct Output<Strided, false> : Input<Strided> {
+    using T = typename Strided::Element;
     Offset base;
 
     INLINE void start_step(const T* tensor, unsigned tile, unsigned step) {
-        base = Walk<Operand>(tile, step).global_base;
-        if constexpr (Operand::READ) this->read(tensor, tile, step);
+        base = Walk<Strided>(tile, step).global_base;
+        if constexpr (Strided::READ) this->read(tensor, tile, step);
     }
 
     INLINE void take(int pass, int lane, Compute value, const Scalars& scalars) {
-        this->held[pass].at[lane] = with_beta<Operand>(value, this->held[pass].at[lane], scalars);
+        this->held[pass].at[lane] = with_beta<Strided>(value, this->held[pass].at[lane], scalars);
     }
 
     INLINE void end_pass(T* tensor, int pass) {
-        scatter<Operand::PACKED>(tensor + base + Offset(Operand::pass(pass).global), Offset(Operand::axis(0).stride), this->held[pass]);
+        scatter<Strided::PACKED>(tensor + base + Offset(Strided::pass(pass).global), Offset(Strided::axis(0).stride), this->held[pass]);
     }
 
     INLINE void finish(T*, unsigned, unsigned, const Scalars&) {}
 };
 
 // An output that sums, or reduces in another way. Passes that differ only along summed modes share their registers.
-template <class Operand>
-struct Output<Operand, true> {
-    using T = typename Operand::Element;
+template <class Strided>
+struct Output<Strided, true> {
+    using T = typename Strided::Element;
     Pack<Compute, VECTOR> sums[PASSES];
 
     INLINE Output() {
         UNROLL for (int pass = 0; pass < PASSES; pass++) {
-            UNROLL for (int lane = 0; lane < VECTOR; lane++) sums[pass].at[lane] = Operand::identity();
+            UNROLL for (int lane = 0; lane < VECTOR; lane++) sums[pass].at[lane] = Strided::identity();
         }
     }
 
@@ -92,14 +92,14 @@ struct Output<Operand, true> {
 
     INLINE void take(int pass, int lane, Compute value, const Scalars&) {
         Compute& sum = sums[Lead::pass(pass).home].at[lane];
-        sum = Operand::join(sum, value);
+        sum = Strided::join(sum, value);
     }
 
     INLINE void end_pass(T*, int) {}
 
     // Lead's shared strides put the PARTIALS of each element in one row, which TEAM lanes add up.
     INLINE void finish(T* tensor, unsigned tile, unsigned split, const Scalars& scalars) {
-        using Kept = Flat<typename Operand::Kept>;
+        using Kept = Flat<typename Strided::Kept>;
         Compute* partials = reinterpret_cast<Compute*>(shared_memory());
         const Walk<Lead> walk(tile, 0);
         __syncthreads();
@@ -108,17 +108,17 @@ struct Output<Operand, true> {
             if (Lead::pass(pass).home == pass && place.in_box) scatter<false>(partials + place.shared, Lead::axis(0).shared, sums[pass]);
         }
         __syncthreads();
-        tensor += Operand::ORIGIN + Offset(split) * SPLIT_STRIDE + Kept::corner(tile);
+        tensor += Strided::ORIGIN + Offset(split) * SPLIT_STRIDE + Kept::corner(tile);
         for (int first = 0; first < KEPT; first += THREADS / TEAM) {
             const int element = first + threadIdx.x / TEAM, member = threadIdx.x % TEAM;
-            Compute sum = Operand::identity();
+            Compute sum = Strided::identity();
             if (element < KEPT) {
-                for (int p = member; p < PARTIALS; p += TEAM) sum = Operand::join(sum, partials[element * PARTIALS_PITCH + p]);
+                for (int p = member; p < PARTIALS; p += TEAM) sum = Strided::join(sum, partials[element * PARTIALS_PITCH + p]);
             }
-            UNROLL for (int mask = 1; mask < TEAM; mask *= 2) sum = Operand::join(sum, exchange(sum, mask));
+            UNROLL for (int mask = 1; mask < TEAM; mask *= 2) sum = Strided::join(sum, exchange(sum, mask));
             if (member == 0 && element < KEPT && Kept::in_tensor(element, tile)) {
                 T& to = tensor[Kept::template offset<true>(element)];
-                to = with_beta<Operand>(sum, to, scalars);
+                to = with_beta<Strided>(sum, to, scalars);
             }
         }
     }

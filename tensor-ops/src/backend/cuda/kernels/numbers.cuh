@@ -48,11 +48,11 @@ INLINE To convert(From x) {
     else return To(x);
 }
 
-// An element of `Operand` as the value that it stands for.
-template <class To, class Operand>
-INLINE To value_of(typename Operand::Element element) {
+// An element of `Strided` as the value that it stands for.
+template <class To, class Strided>
+INLINE To value_of(typename Strided::Element element) {
     To value = convert<To>(element);
-    if constexpr (Operand::CONJUGATE) value.im = -value.im;
+    if constexpr (Strided::CONJUGATE) value.im = -value.im;
     return value;
 }
 
@@ -78,7 +78,7 @@ INLINE void add_product(T& sum, T x, T y) {
         add_product(sum.re, -x.im, y.im);
         add_product(sum.im, x.im, y.re);
     } else {
-        sum = x * y + sum;
+        sum = fma(x, y, sum);
     }
 }
 

@@ -4,7 +4,7 @@
 // elements at full precision, or TF32.
 #pragma once
 
-#include "tile.cuh"
+#include "numbers.cuh"
 
 struct Engine {
     Sum sums[ROWS][COLUMNS];
@@ -24,15 +24,15 @@ struct Engine {
     static INLINE constexpr int row(int i) { return 8 * i; }
     static INLINE constexpr int column(int j) { return j / 2 * 8 + j % 2; }
 
-    template <class Operand, class T>
+    template <class Strided, class T>
     static INLINE const T* at(const T* from, int free, int depth) {
-        return from + free * Operand::FREE_PITCH + depth * Operand::DEPTH_PITCH;
+        return from + free * Strided::FREE_PITCH + depth * Strided::DEPTH_PITCH;
     }
 
     template <class Real, int N>
     struct Factors { Real re[N], im[N]; };
 
-    template <class Operand, class Real, int N, class T>
+    template <class Strided, class Real, int N, class T>
     static INLINE void load_factor(Factors<Real, N>& to, int index, const T* from) {
         const auto value = convert<Complex<Real>>(*from);
         const auto narrow = [](Real x) -> Real {
@@ -40,7 +40,7 @@ struct Engine {
             else return x;
         };
         to.re[index] = narrow(value.re);
-        if constexpr (is_complex<T>) to.im[index] = narrow(Operand::CONJUGATE ? -value.im : value.im);
+        if constexpr (is_complex<T>) to.im[index] = narrow(Strided::CONJUGATE ? -value.im : value.im);
     }
 
     template <class S, class Real>
@@ -48,9 +48,10 @@ struct Engine {
         if constexpr (is_complex<S>) {
             const Real negated[2] = {-y.im[0], -y.im[1]};
             warp_product(upper[0].re, upper[1].re, lower[0].re, lower[1].re, x.re, y.re);
-            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, x.re, y.im);
+            // CROSSED gives the order of terms that there would be with the inputs exchanged.
+            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, CROSSED ? x.im : x.re, CROSSED ? y.re : y.im);
             warp_product(upper[0].re, upper[1].re, lower[0].re, lower[1].re, x.im, negated);
-            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, x.im, y.re);
+            warp_product(upper[0].im, upper[1].im, lower[0].im, lower[1].im, CROSSED ? x.re : x.im, CROSSED ? y.im : y.re);
         } else {
             warp_product(upper[0], upper[1], lower[0], lower[1], x.re, y.re);
         }

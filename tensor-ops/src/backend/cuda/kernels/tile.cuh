@@ -44,36 +44,36 @@ INLINE int box_length(const Axis& axis, unsigned tile, unsigned step) {
     return cut ? int(axis.extent % axis.length) : axis.length;
 }
 
-// One thread's share of a box. The threads form a smaller box, which takes Operand::PASSES places
-// within it. A thread takes Operand::VECTOR elements along the first axis at a time.
+// One thread's share of a box. The threads form a smaller box, which takes Strided::PASSES places
+// within it. A thread takes Strided::VECTOR elements along the first axis at a time.
 //
-// Along Operand::GUARDS of the axes a pass may overhang the box or the tensor. `guarded` lists
+// Along Strided::GUARDS of the axes a pass may overhang the box or the tensor. `guarded` lists
 // them, and `shift` says how far each pass has moved along each.
-template <class Operand>
+template <class Strided>
 struct Walk {
-    static constexpr int GUARDS = Operand::GUARDS;
+    static constexpr int GUARDS = Strided::GUARDS;
 
-    Offset global_base = Operand::ORIGIN;
+    Offset global_base = Strided::ORIGIN;
     int shared_base = 0;
     // What is left of the box and of the tensor along each guarded axis, from this thread on.
     int box_left[GUARDS + 1], tensor_left[GUARDS + 1];
     bool active;
 
-    static INLINE int unit(int d) { return d == 0 ? Operand::VECTOR : 1; }
+    static INLINE int unit(int d) { return d == 0 ? Strided::VECTOR : 1; }
 
     INLINE Walk(unsigned tile, unsigned step) {
-        int own[Operand::RANK + 1], threads = 1;
-        UNROLL for (int d = 0; d < Operand::RANK; d++) {
-            const Axis& axis = Operand::axis(d);
+        int own[Strided::RANK + 1], threads = 1;
+        UNROLL for (int d = 0; d < Strided::RANK; d++) {
+            const Axis& axis = Strided::axis(d);
             own[d] = threadIdx.x / threads % axis.threads * unit(d);
             threads *= axis.threads;
             global_base += (box_start(axis, tile, step) + own[d]) * Offset(axis.stride);
             shared_base += own[d] * axis.shared;
         }
         UNROLL for (int g = 0; g < GUARDS; g++) {
-            const int d = Operand::guarded(g);
-            box_left[g] = Operand::axis(d).length - own[d];
-            tensor_left[g] = box_length(Operand::axis(d), tile, step) - own[d];
+            const int d = Strided::guarded(g);
+            box_left[g] = Strided::axis(d).length - own[d];
+            tensor_left[g] = box_length(Strided::axis(d), tile, step) - own[d];
         }
         active = threads == THREADS || threadIdx.x < threads;
     }
@@ -86,10 +86,10 @@ struct Walk {
     };
 
     INLINE Place at(int pass) const {
-        Place place{Offset(Operand::pass(pass).global), shared_base + Operand::pass(pass).shared, active, true};
+        Place place{Offset(Strided::pass(pass).global), shared_base + Strided::pass(pass).shared, active, true};
         UNROLL for (int g = 0; g < GUARDS; g++) {
-            const int d = Operand::guarded(g), shift = Operand::shift(pass * GUARDS + g);
-            const Axis& axis = Operand::axis(d);
+            const int d = Strided::guarded(g), shift = Strided::shift(pass * GUARDS + g);
+            const Axis& axis = Strided::axis(d);
             const int end = shift + axis.threads * unit(d), remainder = int(axis.extent % axis.length);
             if (end > axis.length) place.in_box &= shift < box_left[g];
             if (remainder != 0 && end > remainder) place.in_tensor &= shift < tensor_left[g];
@@ -98,28 +98,28 @@ struct Walk {
     }
 };
 
-// Copies a box to shared memory, with zeros where it leaves the tensor. If Operand::ASYNC, the
+// Copies a box to shared memory, with zeros where it leaves the tensor. If Strided::ASYNC, the
 // copies have only started when this returns.
-template <class Operand, class T>
+template <class Strided, class T>
 INLINE void fetch(T* shared, const T* tensor, unsigned tile, unsigned step) {
-    constexpr int VECTOR = Operand::VECTOR;
-    const Walk<Operand> walk(tile, step);
+    constexpr int VECTOR = Strided::VECTOR;
+    const Walk<Strided> walk(tile, step);
     tensor += walk.global_base;
-    if constexpr (Operand::ASYNC) {
-        UNROLL for (int pass = 0; pass < Operand::PASSES; pass++) {
+    if constexpr (Strided::ASYNC) {
+        UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
             const auto place = walk.at(pass);
             if (place.in_box) copy_async<VECTOR * sizeof(T)>(shared + place.shared, tensor + place.global, place.in_tensor);
         }
     } else {
         // All the loads go first, so that they are in flight together.
-        Pack<T, VECTOR> held[Operand::PASSES] = {};
-        UNROLL for (int pass = 0; pass < Operand::PASSES; pass++) {
+        Pack<T, VECTOR> held[Strided::PASSES] = {};
+        UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
             const auto place = walk.at(pass);
             if (place.in_box && place.in_tensor) held[pass] = load<VECTOR>(tensor + place.global);
         }
-        UNROLL for (int pass = 0; pass < Operand::PASSES; pass++) {
+        UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
             const auto place = walk.at(pass);
-            if (place.in_box) scatter<false>(shared + place.shared, Operand::axis(0).shared, held[pass]);
+            if (place.in_box) scatter<false>(shared + place.shared, Strided::axis(0).shared, held[pass]);
         }
     }
 }

@@ -100,10 +100,6 @@ fn name(problem: &Sparse) -> &'static str {
 }
 
 impl Backend {
-    pub(crate) fn sparse_seconds(&self, problem: &Sparse) -> f64 {
-        self.shared.card.streaming_seconds(problem.bytes())
-    }
-
     pub(crate) fn plan_sparse(
         &self,
         problem: &Sparse,

@@ -23,6 +23,13 @@ fn succeed(command: &mut Command) -> Result<(), String> {
     })
 }
 
+/// The source of a shipped module, whose file has this text.
+pub(super) fn shipped(module: &str, text: &str) -> Source {
+    let prefix = format!("// module {module}:");
+    let macros = text.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap();
+    Source { file: "problem.h", header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + text }
+}
+
 /// Runs one kernel. Each argument is a file in `folder`, with the alignment that it gets.
 pub(in crate::backend::cuda) fn run(
     folder: &Path,
@@ -36,6 +43,7 @@ pub(in crate::backend::cuda) fn run(
         ("kernel.cu", &format!("#include \"{}\"\n", source.file)),
         ("problem.h", &source.header),
     ];
+    let built = fs::read_to_string(folder.join("problem.h")).is_ok_and(|old| old == source.header);
     for (name, text) in FILES.into_iter().chain(own) {
         fs::write(folder.join(name), text).unwrap();
     }
@@ -46,11 +54,10 @@ pub(in crate::backend::cuda) fn run(
         "-fno-sanitize-recover",
         "--param=asan-stack=0",
     ];
-    succeed(Command::new("c++").current_dir(folder).args(flags).args([
-        "launch.cpp",
-        "-o",
-        "launch",
-    ]))?;
+    if !built {
+        let files = ["launch.cpp", "-o", "launch"];
+        succeed(Command::new("c++").current_dir(folder).args(flags).args(files))?;
+    }
     let mut command = Command::new(folder.join("launch"));
     command.args(
         [grid.blocks[0], grid.threads[0], grid.shared_bytes].map(|number| number.to_string()),

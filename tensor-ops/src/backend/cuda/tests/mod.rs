@@ -1,6 +1,9 @@
 //! Tests of the kernel generator that need no GPU.
 
+mod any_shape;
 pub(super) mod emulate;
+mod exit;
+mod interpreter;
 mod problems;
 
 use std::collections::BTreeSet;

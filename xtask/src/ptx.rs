@@ -1,0 +1,129 @@
+//! `cargo xtask ptx`: compiles the files in `kernels/shipped`. A line `// module NAME: MACROS` in one
+//! makes `tensor-ops/ptx/NAME.ptx`.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::{fs, ptr};
+
+use anyhow::{Context, Result, ensure};
+use libloading::Library;
+
+use crate::{sdk, workspace};
+
+/// The newest PTX that a driver for CUDA 12.8 loads.
+const VERSION: &str = ".version 8.7";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Write nothing, and fail if a file is out of date
+    #[arg(long)]
+    pub(crate) check: bool,
+    /// Only the modules whose names contain this
+    pub(crate) filter: Option<String>,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
+    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
+    let (_builtins, nvrtc) = unsafe {
+        (
+            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
+            Library::new(libraries.join("libnvrtc.so.13"))?,
+        )
+    };
+    let package = workspace::root().join("tensor-ops");
+    let kernels = package.join("src/backend/cuda/kernels");
+    for entry in fs::read_dir(kernels.join("shipped"))? {
+        let path = entry?.path();
+        let source = fs::read_to_string(&path)?;
+        let modules = source.lines().filter_map(|line| line.strip_prefix("// module ")?.split_once(':'));
+        for (name, macros) in modules.filter(|(name, _)| name.contains(args.filter.as_deref().unwrap_or_default())) {
+            let ptx = compile(&nvrtc, &source, macros, &kernels).with_context(|| format!("cannot compile {name}"))?;
+            let (text, file) = (tidy(&ptx, &path), package.join(format!("ptx/{name}.ptx")));
+            if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
+                ensure!(!args.check, "{} is out of date; run `cargo xtask ptx`", file.display());
+                fs::write(&file, &text)?;
+                eprintln!("wrote {}, {} bytes", file.display(), text.len());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Result<String> {
+    type Program = *mut c_void;
+    type Strings = *const *const c_char;
+    type Create = unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        Strings,
+        Strings,
+    ) -> c_int;
+    type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+    type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
+
+    let definitions = macros.split_whitespace().map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));
+    let source = CString::new(definitions.collect::<String>() + source)?;
+    let options = [CString::new(format!("--include-path={}", headers.display()))?];
+    let fixed = [
+        // NVRTC 13 has no older target. The loader names the card's own.
+        c"--gpu-architecture=compute_75",
+        c"-DSHIPPED",
+        c"--std=c++20",
+        c"--device-as-default-execution-space",
+        c"--fmad=false",
+    ];
+    let options = options.iter().map(CString::as_c_str).chain(fixed);
+    let options: Vec<_> = options.map(CStr::as_ptr).collect();
+    let (mut program, none) = (ptr::null_mut(), ptr::null());
+    // SAFETY: each function has the type that NVRTC documents, every string is alive and terminated,
+    // and each buffer has the size that was reported. The program lives until the process ends.
+    unsafe {
+        let create = nvrtc.get::<Create>("nvrtcCreateProgram")?;
+        let status = create(
+            &mut program,
+            source.as_ptr(),
+            c"shipped.cu".as_ptr(),
+            0,
+            none,
+            none,
+        );
+        ensure!(status == 0, "nvrtcCreateProgram gave status {status}");
+        let fetch = |name: &str| -> Result<String> {
+            let mut size = 0;
+            nvrtc.get::<Get<usize>>(format!("{name}Size"))?(program, &mut size);
+            let mut bytes = vec![0; size + 1];
+            nvrtc.get::<Get<u8>>(name)?(program, bytes.as_mut_ptr());
+            Ok(CStr::from_bytes_until_nul(&bytes)?.to_str()?.to_owned())
+        };
+        let compile = nvrtc.get::<Compile>("nvrtcCompileProgram")?;
+        let status = compile(program, options.len() as c_int, options.as_ptr());
+        ensure!(status == 0, "{}", fetch("nvrtcGetProgramLog")?);
+        fetch("nvrtcGetPTX")
+    }
+}
+
+/// Drops the compiler's comments, spacing and unused constants. Comments that start with `//+` or `//-` hold
+/// instructions for some cards, which `shipped.rs` enables.
+fn tidy(ptx: &str, source: &Path) -> String {
+    let name = source.file_name().unwrap_or_default().display();
+    let mut text = format!("// Made from kernels/shipped/{name} by `cargo xtask ptx`.\n");
+    for line in ptx.lines().map(str::trim) {
+        let code = match line.split_once("//") {
+            Some(("", rest)) if rest.starts_with(['+', '-']) => line,
+            Some((code, _)) => code,
+            None if line.starts_with(".version") => VERSION,
+            None => line,
+        };
+        let words: Vec<_> = code.split_whitespace().collect();
+        let unused = matches!(words[..], [".global", _, _, ".u8", constant, ..]
+            if !constant.contains('[') && ptx.matches(constant.trim_end_matches(';')).count() == 1);
+        if !words.is_empty() && !unused {
+            text += &words.join(" ").replace(", ", ",");
+            text.push('\n');
+        }
+    }
+    text
+}
