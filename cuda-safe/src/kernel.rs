@@ -296,8 +296,7 @@ impl<'a> Launch<'a> {
         }
         let start = self.bytes.len();
         self.bytes.resize(start + size.div_ceil(8), 0);
-        bytemuck::cast_slice_mut(&mut self.bytes[start..])[..size]
-            .copy_from_slice(value);
+        bytemuck::cast_slice_mut(&mut self.bytes[start..])[..size].copy_from_slice(value);
         self.count += 1;
         Ok(self)
     }

@@ -13,7 +13,10 @@ fn weight(device: &Device, shape: [usize; 2], seed: usize, scale: f32) -> Result
         let mix = |x: u32| (x ^ x >> 16).wrapping_mul(0x45d_9f3b);
         ((mix(mix((index + seed * 10_000_019) as u32)) >> 8) as f32 / 8_388_608.0 - 1.0) * scale
     };
-    let values: Vec<f32> = (0..shape[0] * shape[1]).into_par_iter().map(value).collect();
+    let values: Vec<f32> = (0..shape[0] * shape[1])
+        .into_par_iter()
+        .map(value)
+        .collect();
     Tensor::from_slice(device, shape, &values)
 }
 
@@ -24,7 +27,12 @@ fn layer_norm(x: &Tensor<f32>) -> Result<Tensor<f32>> {
 }
 
 /// Gives a checksum of the tokens, and the seconds that making the weights took.
-pub(crate) fn decode(device: &Device, layers: usize, d: usize, vocabulary: usize) -> Result<(usize, f64)> {
+pub(crate) fn decode(
+    device: &Device,
+    layers: usize,
+    d: usize,
+    vocabulary: usize,
+) -> Result<(usize, f64)> {
     let (start, heads, scale) = (Instant::now(), d / 64, (3.0 / d as f64).sqrt() as f32);
     let embed = weight(device, [vocabulary, d], 1, 1.0)?;
     let place = weight(device, [64, d], 2, 1.0)?;
@@ -47,7 +55,9 @@ pub(crate) fn decode(device: &Device, layers: usize, d: usize, vocabulary: usize
     for t in 0..64 {
         let mut x = (embed.select(0, token)? + place.select(0, t)?).eval()?;
         for ([wqkv, wo, up, down], kv) in blocks.iter().zip(&mut cache) {
-            let qkv = times.run([wqkv, &layer_norm(&x)?])?.reshape([3, heads, 1, 64])?;
+            let qkv = times
+                .run([wqkv, &layer_norm(&x)?])?
+                .reshape([3, heads, 1, 64])?;
             *kv = concatenate((&*kv, qkv.slice(0, 1.., 1)?), 2)?;
             let scores = einsum("hqd,htd->ht", (qkv.select(0, 0)?, kv.select(0, 0)?))?;
             let weights = ((&scores - scores.max_keep(1)?) / 8.0).exp();
@@ -59,7 +69,9 @@ pub(crate) fn decode(device: &Device, layers: usize, d: usize, vocabulary: usize
             times.run_scaled_into(1.0, [down, &gelu.eval()?], 1.0, &mut x)?;
         }
         let logits = times.run([&head, &layer_norm(&x)?])?.to_vec()?;
-        token = (0..vocabulary).max_by(|&a, &b| logits[a].total_cmp(&logits[b])).unwrap_or(0);
+        token = (0..vocabulary)
+            .max_by(|&a, &b| logits[a].total_cmp(&logits[b]))
+            .unwrap_or(0);
         check += (t + 1) * token;
     }
     Ok((check, setup))
@@ -71,7 +83,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (layers, width) = (argument(2, "2").parse()?, argument(3, "128").parse()?);
     let start = Instant::now();
     let (check, setup) = decode(&device, layers, width, argument(4, "1000").parse()?)?;
-    println!("decode seconds={:.3} check={check}", start.elapsed().as_secs_f64());
-    eprintln!("setup={setup:.3} compiling={:.3}", device.compile_statistics().waited.as_secs_f64());
+    println!(
+        "decode seconds={:.3} check={check}",
+        start.elapsed().as_secs_f64()
+    );
+    eprintln!(
+        "setup={setup:.3} compiling={:.3}",
+        device.compile_statistics().waited.as_secs_f64()
+    );
     Ok(())
 }

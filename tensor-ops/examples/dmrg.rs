@@ -54,12 +54,7 @@ pub(crate) fn ground_energy(
     for site in 0..sites {
         let random =
             Tensor::<f64>::random_normal(device, [width(site), 2, width(site + 1)], site as u64)?;
-        state.push(
-            qr(&random, [1, 2])?
-                .q
-                .permute([2, 0, 1])?
-                .to_tensor()?,
-        );
+        state.push(qr(&random, [1, 2])?.q.permute([2, 0, 1])?.to_tensor()?);
     }
     for site in state[2..].iter().rev() {
         rights.push(grow_right(&rights[rights.len() - 1], site)?);
@@ -106,7 +101,10 @@ pub(crate) fn ground_energy(
     for (part, time) in times {
         eprint!("{part}={:.3} ", time.as_secs_f64());
     }
-    eprintln!("compiling={:.3}", device.compile_statistics().waited.as_secs_f64());
+    eprintln!(
+        "compiling={:.3}",
+        device.compile_statistics().waited.as_secs_f64()
+    );
     Ok(energy)
 }
 
@@ -123,6 +121,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if sites == 10 {
         println!("that is {:.1e} above the exact energy", energy - TEN_SITES);
     }
-    println!("dmrg seconds={:.3} check={energy:.6}", start.elapsed().as_secs_f64());
+    println!(
+        "dmrg seconds={:.3} check={energy:.6}",
+        start.elapsed().as_secs_f64()
+    );
     Ok(())
 }

@@ -27,7 +27,9 @@ pub(crate) fn cool(device: &Device, n: usize) -> Result<(f64, f64)> {
         triplets.push((p, p, diagonal));
     }
     let a = SparseMatrix::from_triplets(device, [cells, cells], triplets)?;
-    let s = (Tensor::<f64>::arange(device, 0.5, n as f64, 1.0)? * (PI / n as f64)).sin().eval()?;
+    let s = (Tensor::<f64>::arange(device, 0.5, n as f64, 1.0)? * (PI / n as f64))
+        .sin()
+        .eval()?;
     let mut u = einsum("i,j,k->ijk", [&s, &s, &s])?.reshape([cells])?;
     device.synchronize()?;
     let setup = start.elapsed().as_secs_f64();
@@ -46,7 +48,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let device: Device = argument(1, "auto").parse()?;
     let start = Instant::now();
     let (check, setup) = cool(&device, argument(2, "32").parse()?)?;
-    println!("heat seconds={:.3} check={check:.6e}", start.elapsed().as_secs_f64());
-    eprintln!("setup={setup:.3} compiling={:.3}", device.compile_statistics().waited.as_secs_f64());
+    println!(
+        "heat seconds={:.3} check={check:.6e}",
+        start.elapsed().as_secs_f64()
+    );
+    eprintln!(
+        "setup={setup:.3} compiling={:.3}",
+        device.compile_statistics().waited.as_secs_f64()
+    );
     Ok(())
 }

@@ -30,7 +30,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         });
     let profile = if measures { "release" } else { "dev" };
     // The packages and features of `cargo xtask gpu-test`, so that the two share one build.
-    let mut targets = vec!["--workspace", workspace::OPTIONAL, "--bin", PROGRAM, "--profile", profile];
+    let mut targets = vec![
+        "--workspace",
+        workspace::OPTIONAL,
+        "--bin",
+        PROGRAM,
+        "--profile",
+        profile,
+    ];
     if words.first().is_some_and(|word| word == "programs") {
         targets.extend(EXAMPLES.into_iter().flat_map(|name| ["--example", name]));
     }
@@ -38,11 +45,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     let Some(folder) = folder else {
         let program = programs.iter().find(|program| program.name == PROGRAM);
-        return workspace::run(Command::new(&program.context("cargo built no program")?.path).args(words));
+        return workspace::run(
+            Command::new(&program.context("cargo built no program")?.path).args(words),
+        );
     };
     let mut bundle = Bundle::create(&folder, &script(&words))?;
     for program in &programs {
-        let prefix = if program.name == PROGRAM { "" } else { "example-" };
+        let prefix = if program.name == PROGRAM {
+            ""
+        } else {
+            "example-"
+        };
         bundle.add_program(&format!("{prefix}{}", program.name), &program.path)?;
     }
     bundle.finish()

@@ -36,12 +36,21 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for entry in fs::read_dir(kernels.join("shipped"))? {
         let path = entry?.path();
         let source = fs::read_to_string(&path)?;
-        let modules = source.lines().filter_map(|line| line.strip_prefix("// module ")?.split_once(':'));
-        for (name, macros) in modules.filter(|(name, _)| name.contains(args.filter.as_deref().unwrap_or_default())) {
-            let ptx = compile(&nvrtc, &source, macros, &kernels).with_context(|| format!("cannot compile {name}"))?;
+        let modules = source
+            .lines()
+            .filter_map(|line| line.strip_prefix("// module ")?.split_once(':'));
+        for (name, macros) in
+            modules.filter(|(name, _)| name.contains(args.filter.as_deref().unwrap_or_default()))
+        {
+            let ptx = compile(&nvrtc, &source, macros, &kernels)
+                .with_context(|| format!("cannot compile {name}"))?;
             let (text, file) = (tidy(&ptx, &path), package.join(format!("ptx/{name}.ptx")));
             if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
-                ensure!(!args.check, "{} is out of date; run `cargo xtask ptx`", file.display());
+                ensure!(
+                    !args.check,
+                    "{} is out of date; run `cargo xtask ptx`",
+                    file.display()
+                );
                 fs::write(&file, &text)?;
                 eprintln!("wrote {}, {} bytes", file.display(), text.len());
             }
@@ -64,9 +73,14 @@ fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Resul
     type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
     type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
 
-    let definitions = macros.split_whitespace().map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));
+    let definitions = macros
+        .split_whitespace()
+        .map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));
     let source = CString::new(definitions.collect::<String>() + source)?;
-    let options = [CString::new(format!("--include-path={}", headers.display()))?];
+    let options = [CString::new(format!(
+        "--include-path={}",
+        headers.display()
+    ))?];
     let fixed = [
         // NVRTC 13 has no older target. The loader names the card's own.
         c"--gpu-architecture=compute_75",

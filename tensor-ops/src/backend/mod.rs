@@ -25,9 +25,9 @@ pub(crate) use substitution::Substitution;
 
 use crate::base::Scalar;
 pub(crate) use crate::ir::ALIGNMENT;
-use crate::ir::sparse::Sparse;
 #[cfg(feature = "linalg")]
 use crate::ir::decomposition::Decomposition;
+use crate::ir::sparse::Sparse;
 use crate::ir::{Series, Workload};
 
 use crate::{Result, Route};
@@ -239,7 +239,9 @@ impl Backend {
             (_, Workload::Decomposition(problem)) => Ok(Plan::Host(Arc::new(problem.clone()))),
             (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
             #[cfg(feature = "cuda")]
-            (Self::Cuda(cuda), &Workload::Series(series)) => cuda.plan_series(series).map(Plan::Cuda),
+            (Self::Cuda(cuda), &Workload::Series(series)) => {
+                cuda.plan_series(series).map(Plan::Cuda)
+            }
             (Self::Cpu, Workload::Dense(problem)) => {
                 Ok(Plan::Cpu(Arc::new(cpu::CpuPlan::new(problem)?)))
             }

@@ -87,8 +87,8 @@ impl Graph {
                     false => name.clone(),
                 };
                 if step.phase != Phase::Once {
-(step.after, step.priority) = (after.clone(), operation.priority);
-}
+                    (step.after, step.priority) = (after.clone(), operation.priority);
+                }
                 sources.push(members.iter().map(|member| member.id).collect());
             }
             if operation.declared {

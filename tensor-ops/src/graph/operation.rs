@@ -122,7 +122,12 @@ impl Graph {
         self.record(title, op, Arguments::new(inputs, outputs, scalars))
     }
 
-    pub(super) fn record(&mut self, title: Title<'_>, op: Op, arguments: Arguments) -> Result<OperationId> {
+    pub(super) fn record(
+        &mut self,
+        title: Title<'_>,
+        op: Op,
+        arguments: Arguments,
+    ) -> Result<OperationId> {
         let (kind, name) = title;
         let mut call = Call { op, arguments };
         let results =

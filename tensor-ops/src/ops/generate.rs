@@ -42,18 +42,34 @@ impl Generate {
         let factor = overflow_factor(start, stop);
         let [start, stop, step] = [start, stop, step].map(|x| x / factor);
         // A quotient that underflows still leaves room for the start.
-        let len = (((stop - start) / step).ceil() as usize).max(usize::from(stop != start && (stop > start) == (step > 0.0)));
+        let len = (((stop - start) / step).ceil() as usize)
+            .max(usize::from(stop != start && (stop > start) == (step > 0.0)));
         let last = (len.saturating_sub(1) as f64 * step + start) * factor;
-        Ok(Self::with(Some(Rule::Range), &[len], dtype, &[start, step, last, factor]))
+        Ok(Self::with(
+            Some(Rule::Range),
+            &[len],
+            dtype,
+            &[start, step, last, factor],
+        ))
     }
 
     pub(crate) fn linspace(start: f64, stop: f64, len: usize, dtype: DType) -> Result<Generator> {
         if !start.is_finite() || !stop.is_finite() {
-            return Err(Error::Shape(format!("a range needs finite ends, not {start} and {stop}")));
+            return Err(Error::Shape(format!(
+                "a range needs finite ends, not {start} and {stop}"
+            )));
         }
-        let (factor, last) = (overflow_factor(start, stop), if len > 1 { stop } else { start });
+        let (factor, last) = (
+            overflow_factor(start, stop),
+            if len > 1 { stop } else { start },
+        );
         let step = (stop / factor - start / factor) / (len.max(2) - 1) as f64;
-        Ok(Self::with(Some(Rule::Range), &[len], dtype, &[start / factor, step, last, factor]))
+        Ok(Self::with(
+            Some(Rule::Range),
+            &[len],
+            dtype,
+            &[start / factor, step, last, factor],
+        ))
     }
 }
 
@@ -82,12 +98,20 @@ impl Rules for Generate {
         // A captured graph freezes its scalars, so a step ahead of it puts the count in memory.
         if let Some(runs) = (scalars.len() == 3).then(|| scalars.remove(2)) {
             let counter = View::temporary(program, &[], DType::F64)?;
-            Pass::lower(program, "count", |pass| pass.store(&counter, pass.scalar(runs, DType::F64)))?;
+            Pass::lower(program, "count", |pass| {
+                pass.store(&counter, pass.scalar(runs, DType::F64))
+            })?;
             program.steps.last_mut().expect("a step was added").phase = Phase::Once;
             inputs = Some(counter.access());
         }
         let work = Workload::Series(Series { rule, dtype, len });
-        program.steps.push(Step::new(work, inputs, [out.access()], scalars, "fill".into()));
+        program.steps.push(Step::new(
+            work,
+            inputs,
+            [out.access()],
+            scalars,
+            "fill".into(),
+        ));
         Ok(())
     }
 }

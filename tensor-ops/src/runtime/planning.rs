@@ -115,15 +115,16 @@ pub(super) fn plan_steps(
     // Timing needs the device and the cores to itself, while compilers can run side by side.
     let (tuned, untuned) =
         jobs.split_at(jobs.partition_point(|(_, effort)| matches!(effort, Effort::Tuned { .. })));
-    let mut plans: Vec<(usize, Plan)> = if untuned.len() > 1 && options.effort != Effort::OneShot && backend.compiles_kernels() {
-        untuned
-            .iter()
-            .par_bridge()
-            .map(plan)
-            .collect::<Result<_>>()?
-    } else {
-        untuned.iter().map(plan).collect::<Result<_>>()?
-    };
+    let mut plans: Vec<(usize, Plan)> =
+        if untuned.len() > 1 && options.effort != Effort::OneShot && backend.compiles_kernels() {
+            untuned
+                .iter()
+                .par_bridge()
+                .map(plan)
+                .collect::<Result<_>>()?
+        } else {
+            untuned.iter().map(plan).collect::<Result<_>>()?
+        };
     for job in tuned {
         plans.push(plan(job)?);
     }

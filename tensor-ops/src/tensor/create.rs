@@ -72,13 +72,19 @@ impl<T: Element> Tensor<T> {
     /// Values that are uniform between 0 and 1, in both parts if they are complex. A seed gives
     /// the same on every device.
     pub fn random_uniform(device: &Device, shape: impl AsRef<[usize]>, seed: u64) -> Result<Self> {
-        Self::generate(device, Generate::random(Rule::Uniform, shape.as_ref(), T::DTYPE, seed))
+        Self::generate(
+            device,
+            Generate::random(Rule::Uniform, shape.as_ref(), T::DTYPE, seed),
+        )
     }
 
     /// Normal values whose mean is 0 and whose mean squared magnitude is 1, and which a seed
     /// fixes to within rounding on every device.
     pub fn random_normal(device: &Device, shape: impl AsRef<[usize]>, seed: u64) -> Result<Self> {
-        Self::generate(device, Generate::random(Rule::Normal, shape.as_ref(), T::DTYPE, seed))
+        Self::generate(
+            device,
+            Generate::random(Rule::Normal, shape.as_ref(), T::DTYPE, seed),
+        )
     }
 }
 

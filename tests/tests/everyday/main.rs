@@ -11,9 +11,9 @@ mod interop;
 mod linalg;
 #[cfg(feature = "optional")]
 mod linalg_in_graphs;
-mod long_formulas;
 #[cfg(feature = "optional")]
 mod linalg_spectra;
+mod long_formulas;
 mod programs;
 mod rounding;
 mod short_forms;

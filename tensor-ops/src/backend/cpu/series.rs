@@ -16,7 +16,12 @@ const SEED_STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
 /// The elements that one thread makes at a time.
 const CHUNK: usize = 1 << 14;
 
-pub(in crate::backend) fn execute(series: Series, runs: Option<&[u8]>, out: &mut [u8], scalars: &[Scalar]) {
+pub(in crate::backend) fn execute(
+    series: Series,
+    runs: Option<&[u8]>,
+    out: &mut [u8],
+    scalars: &[Scalar],
+) {
     let runs = runs.map_or(0.0, bytemuck::pod_read_unaligned::<f64>) as u64;
     with_element!(series.dtype, T => {
         let chunks = bytemuck::cast_slice_mut::<u8, T>(out).par_chunks_mut(CHUNK).enumerate();
@@ -30,7 +35,11 @@ fn fill<T: Element>(series: Series, runs: u64, scalars: &[Scalar], first: usize,
     if series.rule == Rule::Range {
         let [start, step, last, factor] = [0, 1, 2, 3].map(scalar);
         for (value, index) in values.iter_mut().zip(first..) {
-            let exact = if index + 1 == series.len { last } else { (index as f64 * step + start) * factor };
+            let exact = if index + 1 == series.len {
+                last
+            } else {
+                (index as f64 * step + start) * factor
+            };
             *value = Scalar::F64(exact).to();
         }
         return;
@@ -43,7 +52,9 @@ fn fill<T: Element>(series: Series, runs: u64, scalars: &[Scalar], first: usize,
     values.fill_with(|| {
         let [x, y]: [f64; 2] = random.random();
         T::from_complex(match series.rule {
-            Rule::Normal => Complex64::from_polar((-power * (1.0 - x).ln()).sqrt(), std::f64::consts::TAU * y),
+            Rule::Normal => {
+                Complex64::from_polar((-power * (1.0 - x).ln()).sqrt(), std::f64::consts::TAU * y)
+            }
             _ => Complex64::new(x, y),
         })
     });

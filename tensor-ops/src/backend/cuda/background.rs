@@ -15,7 +15,8 @@ use cuda_safe::Compiler;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const MOST_JOBS: usize = 16;
-const WARM_UP: &str = "__global__ void run(double* x) { for (int i = 0; i < *x; i++) x[i] = sin(x[i]); }";
+const WARM_UP: &str =
+    "__global__ void run(double* x) { for (int i = 0; i < *x; i++) x[i] = sin(x[i]); }";
 
 struct Queue {
     jobs: VecDeque<Box<dyn FnOnce() + Send>>,
@@ -77,7 +78,11 @@ pub(super) fn submit(job: impl FnOnce() + Send + 'static) -> bool {
     if queue.worker.is_none() && !queue.exiting {
         stop_at_exit();
         let thread = thread::Builder::new().name("tensor-ops compiler".to_owned());
-        queue.worker = thread.stack_size(16 << 20).spawn(work).ok().map(|_| process::id());
+        queue.worker = thread
+            .stack_size(16 << 20)
+            .spawn(work)
+            .ok()
+            .map(|_| process::id());
     }
     let room = queue.worker.is_some() && queue.jobs.len() < MOST_JOBS;
     if room {

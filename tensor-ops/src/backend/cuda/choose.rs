@@ -36,14 +36,18 @@ pub(super) fn plan(
         shared.kernels.compiler()?;
     }
     // A one-shot call ignores stored winners, so that its bits do not depend on the cache folder.
-    if effort != Effort::OneShot && let Some(plan) = measured(backend, problem, options)? {
+    if effort != Effort::OneShot
+        && let Some(plan) = measured(backend, problem, options)?
+    {
         return Ok(plan);
     }
     let vendor = || build(shared, problem, &Choice::Cutensor(Variant::Default));
     match route {
         Route::Generated => return generated(shared, problem),
         Route::Cutensor => return vendor(),
-        Route::Auto if effort == Effort::OneShot || shared.kernels.compiler().is_err() => return eager::plan(shared, problem),
+        Route::Auto if effort == Effort::OneShot || shared.kernels.compiler().is_err() => {
+            return eager::plan(shared, problem);
+        }
         Route::Auto => {}
     }
     let within = shared.card.uncompiled_seconds(problem) - LEAST_SAVING;
@@ -144,35 +148,59 @@ pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Resu
             }
             let plan = match vendor::Plan::new(shared, product, variant) {
                 // cuTENSOR 2.9 has no default plan for some bf16 contractions that it can do otherwise.
-                Err(refusal @ cuda_safe::Error::CutensorNotSupported(_)) if variant == Variant::Default => {
+                Err(refusal @ cuda_safe::Error::CutensorNotSupported(_))
+                    if variant == Variant::Default =>
+                {
                     let mut others = Variant::alternatives();
-                    others.find_map(|other| vendor::Plan::new(shared, product, other).ok()).ok_or(refusal)?
+                    others
+                        .find_map(|other| vendor::Plan::new(shared, product, other).ok())
+                        .ok_or(refusal)?
                 }
                 outcome => outcome?,
             };
             Ok(Plan(Routed::Cutensor(plan)))
         }
-        (Choice::Cutensor(_), Problem::MapReduce(_)) => Ok(eager::shipped(shared, problem, usize::MAX)?.0),
+        (Choice::Cutensor(_), Problem::MapReduce(_)) => {
+            Ok(eager::shipped(shared, problem, usize::MAX)?.0)
+        }
         (Choice::Generated(tiling), _) => {
             let recipe = tiling.recipe(problem, &shared.card).ok_or_else(unsuited)?;
-            let kernels = recipe.launches.iter().map(|launch| shared.kernels.get(&launch.source));
+            let kernels = recipe
+                .launches
+                .iter()
+                .map(|launch| shared.kernels.get(&launch.source));
             let kernels = kernels.collect::<Result<_>>()?;
-            Ok(Plan(Routed::Generated(launch::Plan::new(problem, recipe, kernels))))
+            Ok(Plan(Routed::Generated(launch::Plan::new(
+                problem, recipe, kernels,
+            ))))
         }
-        (&Choice::Matrices { with_output }, _) => through_matrices(shared, problem, with_output, generated),
+        (&Choice::Matrices { with_output }, _) => {
+            through_matrices(shared, problem, with_output, generated)
+        }
     }
 }
 
 type Planner = fn(&Shared, &Problem) -> Result<Plan>;
 
-pub(super) fn through_matrices(shared: &Shared, problem: &Problem, with_output: bool, copy: Planner) -> Result<Plan> {
+pub(super) fn through_matrices(
+    shared: &Shared,
+    problem: &Problem,
+    with_output: bool,
+    copy: Planner,
+) -> Result<Plan> {
     let stages = rewrite::through_matrices(problem, with_output).ok_or_else(unsuited)?;
     let route = format!("{}: matrix product between permutations", Route::Cutensor);
     staged(shared, stages, route, Variant::Default, copy)
 }
 
 /// cuTENSOR computes the stage that is a contraction, and `copy` plans the others.
-fn staged(shared: &Shared, stages: Rewrite, route: String, variant: Variant, copy: Planner) -> Result<Plan> {
+fn staged(
+    shared: &Shared,
+    stages: Rewrite,
+    route: String,
+    variant: Variant,
+    copy: Planner,
+) -> Result<Plan> {
     let plan = sequence::Plan::new(stages, route, |stage| match stage.problem {
         Problem::Contraction(_) => build(shared, &stage.problem, &Choice::Cutensor(variant)),
         Problem::MapReduce(_) => copy(shared, &stage.problem),

@@ -33,7 +33,11 @@ static COMPILER_BUILD: LazyLock<Key> = LazyLock::new(|| {
 });
 
 /// Compiles `source` for cards of one compute capability.
-pub(super) fn compile(compiler: &Compiler, source: &Source, capability: (u32, u32)) -> cuda_safe::Result<Cubin> {
+pub(super) fn compile(
+    compiler: &Compiler,
+    source: &Source,
+    capability: (u32, u32),
+) -> cuda_safe::Result<Cubin> {
     let own = [("problem.h", source.header.as_str())];
     let headers = Vec::from_iter(FILES.into_iter().chain(own));
     // A formula's products are rounded before they are added, as on the CPU.
@@ -48,7 +52,11 @@ pub(super) struct Counters(pub(super) Mutex<CompileStatistics>);
 
 impl Counters {
     /// Does `work` for a caller who waits, and adds it to one of the counts.
-    pub(super) fn wait<R>(&self, count: fn(&mut CompileStatistics) -> &mut u64, work: impl FnOnce() -> R) -> R {
+    pub(super) fn wait<R>(
+        &self,
+        count: fn(&mut CompileStatistics) -> &mut u64,
+        work: impl FnOnce() -> R,
+    ) -> R {
         let (start, result) = (Instant::now(), work());
         let counts = &mut *self.0.lock();
         *count(counts) += 1;
@@ -68,7 +76,9 @@ impl Builder {
     /// NVRTC, or why there are no generated kernels on this card.
     pub(super) fn compiler(&self) -> Result<&'static Compiler> {
         let found = match self.capability {
-            (major @ ..8, minor) => Err(format!("it needs compute capability 8.0, and the card has {major}.{minor}")),
+            (major @ ..8, minor) => Err(format!(
+                "it needs compute capability 8.0, and the card has {major}.{minor}"
+            )),
             capability => Compiler::load_for(capability).map_err(|error| error.to_string()),
         };
         let device = "the generated route".to_owned();
@@ -78,7 +88,13 @@ impl Builder {
     fn key(&self, source: &Source) -> Result<Key> {
         let (version, build) = (self.compiler()?.version(), *COMPILER_BUILD);
         let compiler = format!("{version:?} {build} {:?}", self.capability);
-        Ok(Key::of(["kernel", &KERNEL_TEXT.to_string(), &compiler, source.file, &source.header]))
+        Ok(Key::of([
+            "kernel",
+            &KERNEL_TEXT.to_string(),
+            &compiler,
+            source.file,
+            &source.header,
+        ]))
     }
 
     /// Runs the compiler for a caller who waits, and keeps nothing.
@@ -129,7 +145,11 @@ impl Kernels {
             store: Store::from_environment(),
             counters: Arc::default(),
         });
-        Self { device: device.clone(), builder, loaded: Cache::new(CACHE_BYTES) }
+        Self {
+            device: device.clone(),
+            builder,
+            loaded: Cache::new(CACHE_BYTES),
+        }
     }
 
     pub(super) fn compiler(&self) -> Result<&'static Compiler> {

@@ -23,22 +23,31 @@ const INTERPRETED: f64 = 1.25;
 pub(super) fn suits_cutensor(problem: &Problem, shape: &AnyShape, card: &Card) -> bool {
     let [memory, math] = card.floors(problem);
     let near_floor = card.cutensor_seconds(problem) < NEAR_FLOOR * card.floor_seconds(problem);
-    shape.seconds > LONG && (near_floor || shape.clashes || (shape.is_split() && 2.0 * math > memory))
+    shape.seconds > LONG
+        && (near_floor || shape.clashes || (shape.is_split() && 2.0 * math > memory))
 }
 
 pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<Plan> {
     if let Problem::Contraction(product) = problem
         && generate::is_matrix_product(product)
-        && AnyShape::new(product, &shared.card, usize::MAX).is_none_or(|shape| suits_cutensor(problem, &shape, &shared.card))
+        && AnyShape::new(product, &shared.card, usize::MAX)
+            .is_none_or(|shape| suits_cutensor(problem, &shape, &shared.card))
     {
         let within = shared.card.cutensor_seconds(problem) - LEAST_SAVING;
         let staged = choose::matrices(shared, problem).filter(|(seconds, _)| *seconds < within);
         let plan = match staged.min_by(|x, y| x.0.total_cmp(&y.0)) {
-            Some((_, Choice::Matrices { with_output })) => choose::through_matrices(shared, problem, with_output, plan),
+            Some((_, Choice::Matrices { with_output })) => {
+                choose::through_matrices(shared, problem, with_output, plan)
+            }
             _ => choose::build(shared, problem, &Choice::Cutensor(Variant::Default)),
         };
         match plan {
-            Err(Error::Cuda(error)) if matches!(error.downcast_ref(), Some(cuda_safe::Error::CutensorNotSupported(_))) => {
+            Err(Error::Cuda(error))
+                if matches!(
+                    error.downcast_ref(),
+                    Some(cuda_safe::Error::CutensorNotSupported(_))
+                ) =>
+            {
                 tracing::debug!(%error, "using a shipped kernel");
             }
             outcome => return outcome,
@@ -47,8 +56,15 @@ pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<Plan> {
     let (shipped, seconds) = shipped(shared, problem, usize::MAX)?;
     let formula = || Problem::MapReduce(generate::as_map_reduce(problem).into_owned());
     Ok(match &shipped.0 {
-        Routed::Product(plan) if !plan.shape.is_split() => swap::wrap(shared, problem, shipped, seconds),
-        Routed::Interpreted(_) if !generate::as_map_reduce(problem).outputs.iter().any(Output::reduces) => {
+        Routed::Product(plan) if !plan.shape.is_split() => {
+            swap::wrap(shared, problem, shipped, seconds)
+        }
+        Routed::Interpreted(_)
+            if !generate::as_map_reduce(problem)
+                .outputs
+                .iter()
+                .any(Output::reduces) =>
+        {
             let seconds = seconds.max(INTERPRETED * shared.card.floor_seconds(problem));
             swap::wrap(shared, &formula(), shipped, seconds)
         }
@@ -63,7 +79,10 @@ pub(super) fn shipped(shared: &Shared, problem: &Problem, room: usize) -> Result
         && let Some(shape) = AnyShape::new(product, &shared.card, room)
     {
         let seconds = shape.seconds;
-        return Ok((Plan(Routed::Product(ProductPlan::new(shared, product, shape)?)), seconds));
+        return Ok((
+            Plan(Routed::Product(ProductPlan::new(shared, product, shape)?)),
+            seconds,
+        ));
     }
     let plan = InterpretedPlan::new(shared, &generate::as_map_reduce(problem), room)?;
     let seconds = plan.script.seconds;

@@ -8,7 +8,7 @@ use super::Memory;
 use super::generate::{Argument, Recipe, SCALARS};
 use crate::DType;
 use crate::base::Scalar;
-use crate::ir::problem::{Strided, Problem};
+use crate::ir::problem::{Problem, Strided};
 
 pub(super) struct Plan {
     recipe: Recipe,
@@ -78,16 +78,27 @@ impl Plan {
 }
 
 /// The bytes and the alignment that a kernel assumes of each operand.
-pub(super) fn needs<'a>(extents: &[usize], operands: impl IntoIterator<Item = &'a Strided>) -> Vec<(usize, usize)> {
+pub(super) fn needs<'a>(
+    extents: &[usize],
+    operands: impl IntoIterator<Item = &'a Strided>,
+) -> Vec<(usize, usize)> {
     let bytes = |operand: &Strided| operand.span(extents) * operand.dtype.size();
     let need = |operand: &Strided| (bytes(operand), operand.alignment.min(16) as usize);
     operands.into_iter().map(need).collect()
 }
 
 #[inline]
-pub(super) fn check_alignment(what: &'static str, view: View<'_, u8>, required: usize) -> Result<()> {
+pub(super) fn check_alignment(
+    what: &'static str,
+    view: View<'_, u8>,
+    required: usize,
+) -> Result<()> {
     match view.alignment() {
-        actual if actual < required => Err(Error::Misaligned { what, required, actual }),
+        actual if actual < required => Err(Error::Misaligned {
+            what,
+            required,
+            actual,
+        }),
         _ => Ok(()),
     }
 }

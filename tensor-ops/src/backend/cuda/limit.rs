@@ -11,7 +11,9 @@ use crate::ir::problem::Problem;
 /// Room for some partial sums, and for the copies that cuTENSOR needs of reversed operands.
 pub(crate) fn least_workspace(problem: &Problem) -> usize {
     let (extents, operands) = problem.modes();
-    let reversed = operands.iter().filter(|operand| operand.strides.iter().any(|&stride| stride < 0));
+    let reversed = operands
+        .iter()
+        .filter(|operand| operand.strides.iter().any(|&stride| stride < 0));
     let copies = reversed.map(|operand| operand.span(extents) * operand.dtype.size() + ALIGNMENT);
     let partials = (problem.bytes() as usize / 32).clamp(ALIGNMENT, 32 << 20);
     copies.fold(partials, usize::saturating_add)
@@ -27,7 +29,8 @@ impl Backend {
     ) -> Option<Plan> {
         let shared = &*self.shared;
         let PlanOptions { effort, route, .. } = *options;
-        let compiles = route == Route::Generated || (route == Route::Auto && effort != Effort::OneShot);
+        let compiles =
+            route == Route::Generated || (route == Route::Auto && effort != Effort::OneShot);
         let mut choices = Vec::new();
         let contracts = matches!(problem, Problem::Contraction(_));
         if route != Route::Generated && contracts {
@@ -53,9 +56,16 @@ impl Backend {
         let mut plans = choices
             .iter()
             .filter_map(|(_, choice)| build(shared, problem, choice).ok());
-        plans.find(|plan| plan.workspace_bytes() <= bytes).or_else(|| {
-            let allowed = route == Route::Auto || (route == Route::Cutensor && !contracts);
-            Some(allowed.then(|| eager::shipped(shared, problem, bytes))?.ok()?.0)
-        })
+        plans
+            .find(|plan| plan.workspace_bytes() <= bytes)
+            .or_else(|| {
+                let allowed = route == Route::Auto || (route == Route::Cutensor && !contracts);
+                Some(
+                    allowed
+                        .then(|| eager::shipped(shared, problem, bytes))?
+                        .ok()?
+                        .0,
+                )
+            })
     }
 }

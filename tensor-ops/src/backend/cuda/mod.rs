@@ -129,7 +129,12 @@ impl Plan {
     }
 
     #[inline]
-    pub(crate) fn execute(&self, stream: &Stream, memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
+    pub(crate) fn execute(
+        &self,
+        stream: &Stream,
+        memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> Result<()> {
         let outcome = match &self.0 {
             Routed::Cutensor(plan) => plan.execute(stream, memory, scalars),
             Routed::Generated(plan) => plan.execute(stream, memory, scalars),

@@ -42,7 +42,11 @@ pub(super) struct ProductPlan {
 
 impl ProductPlan {
     /// `shape` is `problem`'s.
-    pub(super) fn new(shared: &Shared, problem: &Contraction, shape: AnyShape) -> crate::Result<Self> {
+    pub(super) fn new(
+        shared: &Shared,
+        problem: &Contraction,
+        shape: AnyShape,
+    ) -> crate::Result<Self> {
         let (name, dtype) = (shape.module(), problem.out.dtype);
         let module = MODULES.iter().copied().find(|module| module.name == name);
         let module = module.expect("each kind of summation has its modules");

@@ -1,9 +1,9 @@
 //! Problems that are better computed as a few other problems. Nothing here touches a device.
 
-use crate::{Error, Result};
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
-use crate::ir::problem::{Contraction, MapReduce, Strided, PerMode, Problem};
+use crate::ir::problem::{Contraction, MapReduce, PerMode, Problem, Strided};
+use crate::{Error, Result};
 
 /// Where an operand of a stage lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,12 +56,26 @@ fn packed(problem: &Contraction, modes: &[usize], aligned: usize) -> Option<(Str
     let (dtype, mut elements) = (problem.out.dtype, 1_usize);
     let mut strides = PerMode::from_elem(0, problem.extents.len());
     for (index, &mode) in modes.iter().enumerate() {
-        elements = elements.next_multiple_of(if index == aligned { 16 / dtype.size() } else { 1 });
+        elements = elements.next_multiple_of(if index == aligned {
+            16 / dtype.size()
+        } else {
+            1
+        });
         strides[mode] = elements as isize;
-        elements = elements.checked_mul(problem.extents[mode]).filter(|elements| *elements < 1 << 56)?;
+        elements = elements
+            .checked_mul(problem.extents[mode])
+            .filter(|elements| *elements < 1 << 56)?;
     }
     let alignment = ALIGNMENT as u32;
-    Some((Strided { dtype, strides, conjugate: false, alignment }, elements * dtype.size()))
+    Some((
+        Strided {
+            dtype,
+            strides,
+            conjugate: false,
+            alignment,
+        },
+        elements * dtype.size(),
+    ))
 }
 
 /// A contraction after copies of the inputs that cuTENSOR cannot read: one that runs backwards, and
@@ -69,12 +83,15 @@ fn packed(problem: &Contraction, modes: &[usize], aligned: usize) -> Option<(Str
 pub(super) fn for_cutensor(problem: &Contraction) -> Result<Option<Rewrite>> {
     let mut layouts = [None, None, None];
     for (index, input) in [&problem.a, &problem.b].into_iter().enumerate() {
-        let wanted = |&mode: &usize| input.strides[mode] != 0 || (index == 0 && problem.b.strides[mode] == 0);
+        let wanted = |&mode: &usize| {
+            input.strides[mode] != 0 || (index == 0 && problem.b.strides[mode] == 0)
+        };
         let mut modes = Vec::from_iter((0..problem.extents.len()).filter(wanted));
         modes.sort_by_key(|&mode| input.strides[mode].unsigned_abs());
         if modes.iter().any(|&mode| input.strides[mode] <= 0) {
             let layout = packed(problem, &modes, usize::MAX);
-            layouts[index] = Some(layout.ok_or_else(|| Error::TooLarge("a packed operand".to_owned()))?);
+            layouts[index] =
+                Some(layout.ok_or_else(|| Error::TooLarge("a packed operand".to_owned()))?);
         }
     }
     Ok(staged(problem, layouts))
@@ -119,7 +136,9 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     {
         return None;
     }
-    let matrix = |fast: &[usize], slow: &[usize]| packed(problem, &[fast, slow, &batch].concat(), fast.len());
+    let matrix = |fast: &[usize], slow: &[usize]| {
+        packed(problem, &[fast, slow, &batch].concat(), fast.len())
+    };
     let rows_first = out.strides[rows[0]].unsigned_abs() < out.strides[columns[0]].unsigned_abs();
     let layouts = [
         matrix(&depth, &rows)?,
@@ -132,7 +151,9 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     ];
     let mut layouts = layouts.map(Some);
     for (index, (layout, operand)) in layouts.iter_mut().zip([a, b, out]).enumerate() {
-        let suits = |layout: &mut (Strided, _)| operand.strides == layout.0.strides && operand.alignment >= 16;
+        let suits = |layout: &mut (Strided, _)| {
+            operand.strides == layout.0.strides && operand.alignment >= 16
+        };
         layout.take_if(|layout| (index == 2 && !with_output) || suits(layout));
     }
     staged(problem, layouts)

@@ -22,7 +22,10 @@ pub(super) struct SeriesPlan {
 impl SeriesPlan {
     pub(super) fn new(shared: &Shared, series: Series) -> Result<Self> {
         // A thread makes four elements at a time.
-        let blocks = series.len.div_ceil(4 * THREADS).min(32 * shared.card.multiprocessors);
+        let blocks = series
+            .len
+            .div_ceil(4 * THREADS)
+            .min(32 * shared.card.multiprocessors);
         Ok(Self {
             series,
             kernel: shared.shipped.kernel(ptx!("series"), RESIZABLE)?,
@@ -30,7 +33,12 @@ impl SeriesPlan {
         })
     }
 
-    pub(super) fn execute(&self, stream: &Stream, mut memory: Memory<'_>, scalars: &[Scalar]) -> cuda_safe::Result<()> {
+    pub(super) fn execute(
+        &self,
+        stream: &Stream,
+        mut memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> cuda_safe::Result<()> {
         let Series { rule, dtype, len } = self.series;
         let needs = [(8, 8), (len * dtype.size(), dtype.size())];
         launch::check(&needs[usize::from(memory.inputs.is_empty())..], &memory)?;

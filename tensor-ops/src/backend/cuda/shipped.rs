@@ -45,8 +45,10 @@ impl Ptx {
             _ => (10 * major + minor, ["//-80 ", "//-90 "]),
         };
         let parameter = |bytes: usize| format!("_param_0[{bytes}]");
-        let text = (self.text.replacen(".target sm_75", &format!(".target sm_{target}"), 1))
-            .replacen(&parameter(RESIZABLE), &parameter(parameter_bytes), 1);
+        let text = (self
+            .text
+            .replacen(".target sm_75", &format!(".target sm_{target}"), 1))
+        .replacen(&parameter(RESIZABLE), &parameter(parameter_bytes), 1);
         marks.iter().fold(text, |text, mark| text.replace(mark, "")) + "\0"
     }
 }
@@ -63,21 +65,35 @@ pub(super) struct Shipped {
 
 impl Shipped {
     pub(super) fn new(device: &Device, counters: &Arc<Counters>) -> Self {
-        Self { device: device.clone(), counters: Arc::clone(counters), kernels: Mutex::default() }
+        Self {
+            device: device.clone(),
+            counters: Arc::clone(counters),
+            kernels: Mutex::default(),
+        }
     }
 
     /// If the kernel's first parameter is [`RESIZABLE`], that has `parameter_bytes`.
     pub(super) fn kernel(&self, ptx: Ptx, parameter_bytes: usize) -> Result<Kernel> {
-        let loading = Arc::clone(self.kernels.lock().entry((ptx.name, parameter_bytes)).or_default());
+        let loading = Arc::clone(
+            self.kernels
+                .lock()
+                .entry((ptx.name, parameter_bytes))
+                .or_default(),
+        );
         let mut loaded = loading.lock();
         if let Some(kernel) = &*loaded {
             return Ok(kernel.clone());
         }
-        let kernel = self.counters.wait(|counts| &mut counts.shipped, || {
-            let text = ptx.text_for(self.device.properties().compute_capability, parameter_bytes);
-            // SAFETY: this is whole PTX text, with a NUL at its end.
-            Module::load(&self.device, &unsafe { Cubin::from_bytes(text.into()) })?.kernel("run")
-        })?;
+        let kernel = self.counters.wait(
+            |counts| &mut counts.shipped,
+            || {
+                let text =
+                    ptx.text_for(self.device.properties().compute_capability, parameter_bytes);
+                // SAFETY: this is whole PTX text, with a NUL at its end.
+                Module::load(&self.device, &unsafe { Cubin::from_bytes(text.into()) })?
+                    .kernel("run")
+            },
+        )?;
         Ok(loaded.insert(kernel).clone())
     }
 }

@@ -54,7 +54,10 @@ pub(super) fn recipe(problem: &Problem, card: &Card) -> Option<(f64, Recipe)> {
 fn is_correctly_rounded(formula: &MapReduce) -> bool {
     use UnaryOp::*;
     formula.nodes.iter().all(|&(node, dtype)| match node {
-        Node::Unary(Negate | Conjugate | Real | Imaginary | Relu | Floor | Ceil | AbsSquared, _) => true,
+        Node::Unary(
+            Negate | Conjugate | Real | Imaginary | Relu | Floor | Ceil | AbsSquared,
+            _,
+        ) => true,
         Node::Unary(Abs | Sign | Reciprocal | Sqrt, _) => !dtype.is_complex(),
         Node::Unary(..) | Node::Binary(BinaryOp::Power, ..) => false,
         _ => true,
@@ -83,7 +86,12 @@ pub(super) fn wrap(shared: &Shared, problem: &Problem, shipped: Plan, seconds: f
 
 impl SwappingPlan {
     #[inline]
-    pub(super) fn execute(&self, stream: &Stream, memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
+    pub(super) fn execute(
+        &self,
+        stream: &Stream,
+        memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> Result<()> {
         // A capture is no run, and no time to load a module.
         if self.exact.get().is_none() && !stream.is_capturing() {
             self.advance(stream);
@@ -98,7 +106,10 @@ impl SwappingPlan {
         if let Some(compiled) = self.compiled.get() {
             self.exact.get_or_init(|| {
                 let (recipe, cubin) = compiled.lock().take()?;
-                let counted = self.census.upgrade().filter(|all| Arc::strong_count(all) <= MOST_LOADED)?;
+                let counted = self
+                    .census
+                    .upgrade()
+                    .filter(|all| Arc::strong_count(all) <= MOST_LOADED)?;
                 let kernel = compile::load(stream.device(), &cubin)
                     .inspect_err(|error| tracing::warn!(%error, "keeping a shipped kernel"));
                 let plan = launch::Plan::new(&self.problem, recipe, vec![kernel.ok()?]);
@@ -115,7 +126,8 @@ impl SwappingPlan {
         let (builder, compiled) = (Arc::clone(&self.builder), Arc::downgrade(&self.compiled));
         let compile = move || {
             let other_library = builder.compiler().ok()?.version() != shipped::NVRTC;
-            if matches!(&problem, Problem::MapReduce(map) if other_library && !is_correctly_rounded(map)) {
+            if matches!(&problem, Problem::MapReduce(map) if other_library && !is_correctly_rounded(map))
+            {
                 return None;
             }
             let (_, recipe) = recipe(&problem, &card).filter(|(exact, _)| *exact < seconds)?;

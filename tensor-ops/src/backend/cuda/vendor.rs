@@ -32,7 +32,10 @@ impl Variant {
     /// Those worth timing after the default.
     pub(super) fn alternatives() -> impl Iterator<Item = Self> {
         let kernels = (0..8).map(Self::Gett);
-        [Self::Ttgt, Self::Tgett].into_iter().chain(kernels).chain([Self::Patient])
+        [Self::Ttgt, Self::Tgett]
+            .into_iter()
+            .chain(kernels)
+            .chain([Self::Patient])
     }
 
     fn preference(self) -> PlanPreference {
@@ -61,13 +64,27 @@ impl fmt::Display for Variant {
     }
 }
 
-fn describe(shared: &Shared, operand: &Strided, extents: &[usize]) -> Result<(TensorDescriptor, Vec<i32>)> {
+fn describe(
+    shared: &Shared,
+    operand: &Strided,
+    extents: &[usize],
+) -> Result<(TensorDescriptor, Vec<i32>)> {
     let mut modes = Vec::from_iter((0..extents.len()).filter(|&mode| operand.strides[mode] != 0));
     modes.sort_by_key(|&mode| operand.strides[mode]);
     let shape = Vec::from_iter(modes.iter().map(|&mode| extents[mode]));
-    let strides = Vec::from_iter(modes.iter().map(|&mode| operand.strides[mode].unsigned_abs()));
+    let strides = Vec::from_iter(
+        modes
+            .iter()
+            .map(|&mode| operand.strides[mode].unsigned_abs()),
+    );
     let data_type = with_element!(operand.dtype, T => <T as Element>::DTYPE);
-    let tensor = TensorDescriptor::create_with_strides(&shared.handle, &shape, &strides, data_type, operand.alignment)?;
+    let tensor = TensorDescriptor::create_with_strides(
+        &shared.handle,
+        &shape,
+        &strides,
+        data_type,
+        operand.alignment,
+    )?;
     Ok((tensor, modes.into_iter().map(|mode| mode as i32).collect()))
 }
 
@@ -96,14 +113,20 @@ impl Plan {
         let described = [a?, b?, out?];
         let [a, b, out] = [0, 1, 2].map(|index| {
             let (tensor, modes) = &described[index];
-            let op = if operands[index].conjugate { UnaryOp::Conjugate } else { UnaryOp::Identity };
+            let op = if operands[index].conjugate {
+                UnaryOp::Conjugate
+            } else {
+                UnaryOp::Identity
+            };
             tensor.modes(modes).map(op)
         });
         let operation = OperationDescriptor::contraction(a, b, out, compute_type(problem))?;
         let preference = variant.preference();
         let workspace = match variant {
             Variant::Within(bytes) => bytes,
-            Variant::Default => operation.estimate_workspace(preference, WorkspacePreference::Default)?,
+            Variant::Default => {
+                operation.estimate_workspace(preference, WorkspacePreference::Default)?
+            }
             _ => operation.estimate_workspace(preference, WorkspacePreference::Max)?,
         };
         Ok(Self {
@@ -119,8 +142,17 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn execute(&self, stream: &Stream, mut memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
-        let beta = if self.accumulate { scalars[1] } else { Scalar::ZERO };
+    pub(super) fn execute(
+        &self,
+        stream: &Stream,
+        mut memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> Result<()> {
+        let beta = if self.accumulate {
+            scalars[1]
+        } else {
+            Scalar::ZERO
+        };
         let [alpha, beta]: [Complex64; 2] = [scalars[0].to(), beta.to()];
         with_element!(self.dtype, T => {
             let (a, b) = (memory.inputs[0].cast::<T>()?, memory.inputs[1].cast::<T>()?);

@@ -27,7 +27,10 @@ pub(super) fn recall_or_tune<Choice: Serialize + DeserializeOwned, Plan>(
     build: impl FnOnce(&Choice) -> Option<Plan>,
     tune: impl FnOnce(Duration) -> Result<Option<(Choice, Plan)>>,
 ) -> Result<Option<Plan>> {
-    let (store, key) = (&shared.kernels.builder.store, key(shared, problem, options.route));
+    let (store, key) = (
+        &shared.kernels.builder.store,
+        key(shared, problem, options.route),
+    );
     let stored = store
         .read(&key)
         .and_then(|bytes| serde_json::from_slice::<Winner<Choice>>(&bytes).ok())

@@ -19,14 +19,20 @@ impl Figures {
 
 /// Gives a command these folders for the cache of tensor-ops and for the driver's.
 pub(crate) fn with_caches(mut command: Command, own: &Path, drivers: &Path) -> Command {
-    command.env("TENSOR_OPS_CACHE", own).env("CUDA_CACHE_PATH", drivers);
+    command
+        .env("TENSOR_OPS_CACHE", own)
+        .env("CUDA_CACHE_PATH", drivers);
     command
 }
 
 pub(crate) fn run(command: &mut Command, timeout: u64) -> Result<Figures> {
     let (mut log, start, mut text) = (tempfile::tempfile()?, Instant::now(), String::new());
-    let child = command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
-    let mut child = child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let child = command
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?)
+        .spawn();
+    let mut child =
+        child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
@@ -37,8 +43,14 @@ pub(crate) fn run(command: &mut Command, timeout: u64) -> Result<Figures> {
         std::thread::sleep(Duration::from_millis(10));
     };
     log.rewind().and_then(|()| log.read_to_string(&mut text))?;
-    ensure!(status.success(), "{status}: {}", text.lines().last().unwrap_or_default());
-    let pairs = text.split_whitespace().filter_map(|word| word.split_once('='));
+    ensure!(
+        status.success(),
+        "{status}: {}",
+        text.lines().last().unwrap_or_default()
+    );
+    let pairs = text
+        .split_whitespace()
+        .filter_map(|word| word.split_once('='));
     let figures = pairs.filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
     Ok(Figures(figures.collect()))
 }
@@ -46,6 +58,9 @@ pub(crate) fn run(command: &mut Command, timeout: u64) -> Result<Figures> {
 /// The hardware and the libraries.
 pub(crate) fn machine(device: &str) -> Result<String> {
     let report = device.parse::<tensor_ops::Device>()?.report();
-    let libraries = report.libraries.iter().map(|library| format!("; {} {}", library.name, library.version));
+    let libraries = report
+        .libraries
+        .iter()
+        .map(|library| format!("; {} {}", library.name, library.version));
     Ok(report.description.clone() + &libraries.collect::<String>())
 }

@@ -12,10 +12,10 @@ use clap::ValueEnum;
 use tensor_ops::{Device, Element, Tensor, TensorView, einsum, norm};
 
 use crate::child::{self, Figures};
-use crate::results::Results;
 use crate::protocol::Measurement;
 use crate::record::Implementation::*;
 use crate::record::name;
+use crate::results::Results;
 use crate::run::Options;
 use crate::worker::{milliseconds_since, time};
 
@@ -66,16 +66,26 @@ impl Workload {
                 let at = place(sample, rows * n);
                 element(at).exp() / (0..n).map(|j| element(at / n * n + j).exp()).sum::<f64>()
             }
-            (Self::Normalise, &[n]) => element(place(sample, n)) / (0..n).map(|j| element(j).powi(2)).sum::<f64>().sqrt(),
+            (Self::Normalise, &[n]) => {
+                element(place(sample, n)) / (0..n).map(|j| element(j).powi(2)).sum::<f64>().sqrt()
+            }
             (_, &[a, b, c, d, _]) => {
                 let at = place(sample, d * c * a);
-                (0..b).map(|j| element((at % a * b + j) * c + at / a % c) * element(at / (a * c) * b + j)).sum()
+                (0..b)
+                    .map(|j| {
+                        element((at % a * b + j) * c + at / a % c) * element(at / (a * c) * b + j)
+                    })
+                    .sum()
             }
             _ => [0.0, 1.0][sample % 2],
         }
     }
 
-    fn call<T: Element>(self, device: &Device, operands: &[TensorView<'_, T>]) -> tensor_ops::Result<Tensor<T>> {
+    fn call<T: Element>(
+        self,
+        device: &Device,
+        operands: &[TensorView<'_, T>],
+    ) -> tensor_ops::Result<Tensor<T>> {
         match (self, operands) {
             (Self::Softmax, [x]) => {
                 let e = (x - x.max_keep(1)?).exp();
@@ -88,12 +98,26 @@ impl Workload {
     }
 
     fn measure<T: Element>(self, device: &Device) -> Result<()> {
-        let len = self.shapes(SHAPES - 1).first().map_or(0, |shape| shape.iter().product());
+        let len = self
+            .shapes(SHAPES - 1)
+            .first()
+            .map_or(0, |shape| shape.iter().product());
         let values = Vec::from_iter((0..len).map(|index| T::from_complex(element(index).into())));
         let all = Tensor::from_slice(device, [len], &values)?;
-        let view = |shape: Vec<usize>| all.slice(0, ..shape.iter().product::<usize>(), 1)?.reshape(shape);
-        let operands = |call| self.shapes(call).into_iter().map(view).collect::<Result<Vec<_>, _>>();
-        let (calls, wait) = ((0..SHAPES).map(operands).collect::<Result<Vec<_>, _>>()?, || Ok(device.synchronize()?));
+        let view = |shape: Vec<usize>| {
+            all.slice(0, ..shape.iter().product::<usize>(), 1)?
+                .reshape(shape)
+        };
+        let operands = |call| {
+            self.shapes(call)
+                .into_iter()
+                .map(view)
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let (calls, wait) = (
+            (0..SHAPES).map(operands).collect::<Result<Vec<_>, _>>()?,
+            || Ok(device.synchronize()?),
+        );
         let start = wait().map(|()| Instant::now())?;
         for operands in &calls {
             self.call(device, operands).map(drop)?;
@@ -108,8 +132,12 @@ impl Workload {
         let result = call()?;
         for sample in 0..SAMPLES {
             let value = match self {
-                Self::Random => [result.expr(), &result * &result][sample % 2].mean(..)?.item()?,
-                _ => result.as_strided([], [], place(sample, result.len()))?.item()?,
+                Self::Random => [result.expr(), &result * &result][sample % 2]
+                    .mean(..)?
+                    .item()?,
+                _ => result
+                    .as_strided([], [], place(sample, result.len()))?
+                    .item()?,
             };
             println!("sample{sample}={}", value.to_complex().re);
         }
@@ -122,17 +150,39 @@ impl Workload {
 
     /// The process of tensor-ops.
     pub(crate) fn serve(self, device: &Device) -> Result<()> {
-        if self.is_double() { self.measure::<f64>(device) } else { self.measure::<f32>(device) }
+        if self.is_double() {
+            self.measure::<f64>(device)
+        } else {
+            self.measure::<f32>(device)
+        }
     }
 
     fn checked(self, figures: &Result<Figures>, time: &str) -> Result<(Measurement, Option<f64>)> {
-        let figures = figures.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let figures = figures
+            .as_ref()
+            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
         for sample in 0..SAMPLES {
-            let (found, expected) = (figures.get(&format!("sample{sample}"))?, self.expected(sample));
-            let allowed = if self == Self::Random { 1e-3 } else { 1e-5 * expected.abs() };
-            ensure!((found - expected).abs() <= allowed, "wrong result: {found}, not {expected}");
+            let (found, expected) = (
+                figures.get(&format!("sample{sample}"))?,
+                self.expected(sample),
+            );
+            let allowed = if self == Self::Random {
+                1e-3
+            } else {
+                1e-5 * expected.abs()
+            };
+            ensure!(
+                (found - expected).abs() <= allowed,
+                "wrong result: {found}, not {expected}"
+            );
         }
-        Ok((Measurement { ms: figures.get(time)?, ..Measurement::default() }, None))
+        Ok((
+            Measurement {
+                ms: figures.get(time)?,
+                ..Measurement::default()
+            },
+            None,
+        ))
     }
 }
 
@@ -141,8 +191,15 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     for &workload in Workload::value_variants() {
         let title = name(workload);
         let mut cases = Vec::new();
-        for time in ["new", "seen"].into_iter().skip(usize::from(workload == Workload::Random)) {
-            let case = if workload == Workload::Random { title.clone() } else { format!("{time}/{title}") };
+        for time in ["new", "seen"]
+            .into_iter()
+            .skip(usize::from(workload == Workload::Random))
+        {
+            let case = if workload == Workload::Random {
+                title.clone()
+            } else {
+                format!("{time}/{title}")
+            };
             cases.extend(options.selects(&case)?.then_some((case, time)));
         }
         results.dtype = if workload.is_double() { "f64" } else { "f32" };
@@ -150,7 +207,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let drivers = tempfile::tempdir()?;
         let fused = matches!(workload, Workload::Softmax).then_some(TorchFused);
         for one in [TensorOpsCold, TensorOps, Torch].into_iter().chain(fused) {
-            if cases.is_empty() || !(options.wants(one) || (one == TensorOpsCold && options.wants(TensorOps))) {
+            if cases.is_empty()
+                || !(options.wants(one) || (one == TensorOpsCold && options.wants(TensorOps)))
+            {
                 continue;
             }
             let (own, mut command) = (tempfile::tempdir()?, Command::new(env::current_exe()?));
@@ -161,7 +220,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
                 command.args(["-c", PEER, &name(one)]);
             }
             command.args([&title, options.device()]);
-            let figures = child::run(&mut child::with_caches(command, own.path(), drivers.path()), options.timeout);
+            let figures = child::run(
+                &mut child::with_caches(command, own.path(), drivers.path()),
+                options.timeout,
+            );
             for (case, time) in cases.iter().filter(|_| options.wants(one)) {
                 results.note(case, one, workload.checked(&figures, time))?;
                 if workload == Workload::Random && one == TensorOps {

@@ -49,7 +49,10 @@ enum Command {
     #[command(hide = true)]
     Worker(worker::Options),
     #[command(hide = true)]
-    EagerWorker { workload: eager::Workload, device: tensor_ops::Device },
+    EagerWorker {
+        workload: eager::Workload,
+        device: tensor_ops::Device,
+    },
 }
 
 fn main() -> ExitCode {

@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::child::{self, Figures};
-use crate::results::Results;
 use crate::protocol::{Details, Measurement};
 use crate::record::Implementation::{self, *};
+use crate::results::Results;
 use crate::run::Options;
 
 struct Program {
@@ -34,7 +34,10 @@ const PROGRAMS: [Program; 3] = [
         dtype: "f32",
         peer: Torch,
         twin: include_str!("../../../../xtask/peers/programs/decode.py"),
-        sizes: [("48 1024 32000", 21_186_612.0, 0.0), ("2 128 1000", 983_121.0, 0.0)],
+        sizes: [
+            ("48 1024 32000", 21_186_612.0, 0.0),
+            ("2 128 1000", 983_121.0, 0.0),
+        ],
     },
     Program {
         name: "heat",
@@ -47,11 +50,28 @@ const PROGRAMS: [Program; 3] = [
 
 fn checked(figures: &Figures, expected: f64, tolerance: f64) -> Result<(Measurement, Option<f64>)> {
     let check = figures.get("check")?;
-    ensure!((check - expected).abs() <= tolerance, "wrong result: {check}, not {expected}");
-    let parts = ["setup", "compiling"].map(|part| Some(format!("{part} {} s", figures.get(part).ok()?)));
+    ensure!(
+        (check - expected).abs() <= tolerance,
+        "wrong result: {check}, not {expected}"
+    );
+    let parts =
+        ["setup", "compiling"].map(|part| Some(format!("{part} {} s", figures.get(part).ok()?)));
     let route = Some(Vec::from_iter(parts.into_iter().flatten()).join(", "));
-    let (ms, details) = (1e3 * figures.get("seconds")?, Details { route, ..Details::default() });
-    Ok((Measurement { ms, values: Vec::new(), details }, None))
+    let (ms, details) = (
+        1e3 * figures.get("seconds")?,
+        Details {
+            route,
+            ..Details::default()
+        },
+    );
+    Ok((
+        Measurement {
+            ms,
+            values: Vec::new(),
+            details,
+        },
+        None,
+    ))
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -60,7 +80,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     for program in &PROGRAMS {
         let (arguments, expected, tolerance) = program.sizes[usize::from(options.cpu)];
         // An example lies in a bundle under one name, and in Cargo's folder under another.
-        let places = ["example-", "examples/"].map(|prefix| own.with_file_name(prefix.to_owned() + program.name));
+        let places = ["example-", "examples/"]
+            .map(|prefix| own.with_file_name(prefix.to_owned() + program.name));
         let example = &places[usize::from(!places[0].exists())];
         let caches = tempfile::tempdir()?;
         // Whether the caches hold what a run of the example, and of its twin, leaves there.
@@ -70,14 +91,30 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             if !options.selects(program.name)? || !options.wants(one) {
                 continue;
             }
-            let mut command = Command::new(if one.is_ours() { example } else { &options.python });
+            let mut command = Command::new(if one.is_ours() {
+                example
+            } else {
+                &options.python
+            });
             command.args(["-c", program.twin].iter().filter(|_| !one.is_ours()));
             command.arg(device).args(arguments.split(' '));
-            let mut command = child::with_caches(command, &caches.path().join("own"), &caches.path().join("driver"));
+            let mut command = child::with_caches(
+                command,
+                &caches.path().join("own"),
+                &caches.path().join("driver"),
+            );
             let mut run = || child::run(&mut command, options.timeout);
             let is_first = !std::mem::replace(&mut warm[usize::from(one.is_ours())], true);
-            let figures = if is_first && one != TensorOpsCold { run().and_then(|_| run()) } else { run() };
-            results.note(program.name, one, figures.and_then(|figures| checked(&figures, expected, tolerance)))?;
+            let figures = if is_first && one != TensorOpsCold {
+                run().and_then(|_| run())
+            } else {
+                run()
+            };
+            results.note(
+                program.name,
+                one,
+                figures.and_then(|figures| checked(&figures, expected, tolerance)),
+            )?;
         }
     }
     results.finish()

@@ -18,7 +18,13 @@ pub(crate) struct Results<'a> {
 
 impl<'a> Results<'a> {
     pub(crate) fn new(options: &'a Options, suite: &'a str, machine: String) -> Self {
-        Self { options, suite, dtype: "f64", machine, records: Vec::new() }
+        Self {
+            options,
+            suite,
+            dtype: "f64",
+            machine,
+            records: Vec::new(),
+        }
     }
 
     pub(crate) fn note(
@@ -64,4 +70,3 @@ impl<'a> Results<'a> {
         Ok(())
     }
 }
-

@@ -77,7 +77,9 @@ impl Suite {
                 .map(reduced)
                 .collect(),
             Self::Everyday => everyday(),
-            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Programs => Vec::new(),
+            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Programs => {
+                Vec::new()
+            }
             Self::Random => {
                 let mut random = StdRng::seed_from_u64(seed);
                 let case = |(index, (group, intensity))| {

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use card::{Card, blend};
 pub(super) use header::type_name;
-pub(super) use product::{AnyShape, is_matrix_product};
 pub(super) use map::as_map_reduce;
+pub(super) use product::{AnyShape, is_matrix_product};
 
 use crate::DType;
 use crate::ir::problem::Problem;

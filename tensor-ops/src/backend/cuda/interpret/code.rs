@@ -15,7 +15,12 @@ pub(in crate::backend::cuda) struct Build {
 }
 
 const fn build(ptx: Ptx, dtype: DType, levels: [u8; 4], halves: bool) -> Build {
-    Build { ptx, dtype, levels, halves }
+    Build {
+        ptx,
+        dtype,
+        levels,
+        halves,
+    }
 }
 
 /// The last computes everything.
@@ -147,7 +152,10 @@ impl Code {
     pub(super) fn new(problem: &MapReduce, varies: &dyn Fn(&Strided) -> [bool; 2]) -> Self {
         let [small @ .., complete] = &BUILDS;
         let code = Self {
-            build: small.iter().find(|build| build.suits(problem)).unwrap_or(complete),
+            build: small
+                .iter()
+                .find(|build| build.suits(problem))
+                .unwrap_or(complete),
             constants: Vec::new(),
             slots: Vec::new(),
             loads: Vec::new(),
@@ -156,7 +164,12 @@ impl Code {
             statements: Vec::new(),
         };
         let nodes = vec![None; problem.nodes.len()];
-        let mut writer = Writer { code, problem, varies, nodes };
+        let mut writer = Writer {
+            code,
+            problem,
+            varies,
+            nodes,
+        };
         (0..problem.outputs.len()).for_each(|index| writer.output(index));
         writer.code.share_slots();
         writer.code
@@ -165,10 +178,14 @@ impl Code {
     /// Lets a result take the slot of a value that is no longer needed. Only slots of one layout
     /// are shared, so that each cell stays with one thread.
     fn share_slots(&mut self) {
-        let whole = Area { dtype: self.build.dtype, varies: [true; 2] };
+        let whole = Area {
+            dtype: self.build.dtype,
+            varies: [true; 2],
+        };
         let mut last_use = vec![usize::MAX; self.slots.len()];
         let reads = self.statements.iter().enumerate();
-        let reads = reads.flat_map(|(time, statement)| statement.arguments.map(|from| (time, from)));
+        let reads =
+            reads.flat_map(|(time, statement)| statement.arguments.map(|from| (time, from)));
         for (time, from) in reads.chain(self.stores.iter().map(|store| (usize::MAX, store.1))) {
             if let Location::Slot(slot) = from {
                 last_use[slot] = time;
@@ -192,7 +209,10 @@ impl Code {
         for (time, statement) in self.statements.iter_mut().enumerate() {
             for from in &mut statement.arguments {
                 if let Location::Slot(slot) = from {
-                    if last_use[*slot] == time && old[*slot] == whole && !free.contains(&renamed[*slot]) {
+                    if last_use[*slot] == time
+                        && old[*slot] == whole
+                        && !free.contains(&renamed[*slot])
+                    {
                         free.push(renamed[*slot]);
                     }
                     *slot = renamed[*slot];
@@ -221,12 +241,21 @@ impl Writer<'_> {
 
     fn state(&mut self, code: u8, detail: u8, to: Location, from: &[Location]) -> Location {
         let arguments = [0, 1, 2].map(|index| *from.get(index).unwrap_or(&from[0]));
-        self.code.statements.push(Statement { code, detail, to, arguments });
+        self.code.statements.push(Statement {
+            code,
+            detail,
+            to,
+            arguments,
+        });
         to
     }
 
     fn compute(&mut self, code: u8, dtype: DType, from: &[Location]) -> Location {
-        let held = if code == NARROW { dtype } else { self.code.build.dtype };
+        let held = if code == NARROW {
+            dtype
+        } else {
+            self.code.build.dtype
+        };
         let to = self.slot(held, [true; 2]);
         self.state(code, type_code(dtype), to, from)
     }
@@ -259,7 +288,11 @@ impl Writer<'_> {
     }
 
     fn load(&mut self, index: usize) -> (Location, &Strided) {
-        let operand = self.problem.operands().nth(index).expect("a node names an operand");
+        let operand = self
+            .problem
+            .operands()
+            .nth(index)
+            .expect("a node names an operand");
         let known = self.code.loads.iter().find(|load| load.0 == index);
         let slot = known.map(|load| load.1).unwrap_or_else(|| {
             let slot = self.slot(operand.dtype, (self.varies)(operand));
@@ -270,12 +303,23 @@ impl Writer<'_> {
     }
 
     fn read(&mut self, index: usize, dtype: DType) -> Location {
-        let (mut value, &Strided { dtype: own, conjugate, .. }) = self.load(index);
+        let (
+            mut value,
+            &Strided {
+                dtype: own,
+                conjugate,
+                ..
+            },
+        ) = self.load(index);
         if own != self.code.build.dtype {
             value = self.compute(WIDEN, own, &[value]);
         }
         if conjugate {
-            value = self.compute(SCALE + 1 + UnaryOp::Conjugate as u8, self.code.build.dtype, &[value]);
+            value = self.compute(
+                SCALE + 1 + UnaryOp::Conjugate as u8,
+                self.code.build.dtype,
+                &[value],
+            );
         }
         self.round(value, own, dtype.compute())
     }
@@ -301,14 +345,20 @@ impl Writer<'_> {
         let (problem, held) = (self.problem, self.code.build.dtype);
         let (output, operand) = (&problem.outputs[index], problem.inputs.len() + index);
         let (dtype, compute) = (output.operand.dtype, problem.compute);
-        let beta = output.beta.map(|beta| self.constant(Node::Scalar(beta), compute));
+        let beta = output
+            .beta
+            .map(|beta| self.constant(Node::Scalar(beta), compute));
         if output.reduces() {
             let join = match output.reduction {
                 Reduction::Product if held.is_complex() && !compute.is_complex() => 4,
                 reduction => reduction as u8,
             };
             self.reduce(output.value, join);
-            return self.code.totals.push(Reducing { operand, join, beta });
+            return self.code.totals.push(Reducing {
+                operand,
+                join,
+                beta,
+            });
         }
         let value = match (problem.nodes[output.value].0, beta) {
             (Node::Input(input), None)
@@ -323,7 +373,11 @@ impl Writer<'_> {
                     let kept = self.apply(Node::Scale(0, 0), compute, &[beta, old]);
                     value = self.apply(Node::Binary(BinaryOp::Add, 0, 0), compute, &[value, kept]);
                 }
-                if dtype == held { value } else { self.compute(NARROW, dtype, &[value]) }
+                if dtype == held {
+                    value
+                } else {
+                    self.compute(NARROW, dtype, &[value])
+                }
             }
         };
         self.code.stores.push((operand, value));

@@ -9,8 +9,8 @@ mod tile;
 use cuda_safe::{Kernel, Stream};
 use smallvec::SmallVec;
 
-pub(super) use code::type_code;
 use code::Code;
+pub(super) use code::type_code;
 use encode::{Encoded, Start};
 use tile::{Groups, Tile};
 
@@ -18,7 +18,7 @@ use super::generate::Card;
 use super::{Memory, Shared, launch};
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
-use crate::ir::problem::{MapReduce, Node, Strided, Output, PerMode, Problem};
+use crate::ir::problem::{MapReduce, Node, Output, PerMode, Problem, Strided};
 use crate::{Error, Result};
 
 /// The launches that compute a problem: one, or two when blocks share a long sum. They number its
@@ -35,57 +35,115 @@ impl Script {
     /// The workspace is at most `room` bytes.
     pub(super) fn new(problem: &MapReduce, card: &Card, room: usize) -> Result<Self> {
         let starts = Vec::from_iter((0..problem.operands().count()).map(|memory| (memory, 0)));
-        Self::over(problem, starts, card, room).ok_or_else(|| Error::TooLarge("this operation's grid".to_owned()))
+        Self::over(problem, starts, card, room)
+            .ok_or_else(|| Error::TooLarge("this operation's grid".to_owned()))
     }
 
     fn over(problem: &MapReduce, mut starts: Vec<Start>, card: &Card, room: usize) -> Option<Self> {
         let groups = Groups::new(problem);
         let mut code = Code::new(problem, &|operand| groups.varies(operand));
-        let kept = groups.0.iter().find(|group| !group.summed).map_or(&[][..], |group| &group.modes);
+        let kept = groups
+            .0
+            .iter()
+            .find(|group| !group.summed)
+            .map_or(&[][..], |group| &group.modes);
         let (mut strides, mut results) = (PerMode::from_elem(0, problem.extents.len()), 1);
         for &mode in kept {
             strides[mode] = results as isize;
             results *= problem.extents[mode];
         }
-        let split_bytes = results.checked_mul(problem.compute.size())?.checked_next_multiple_of(16)?;
-        let most_splits = room / ALIGNMENT * ALIGNMENT / split_bytes.saturating_mul(code.totals.len().max(1));
+        let split_bytes = results
+            .checked_mul(problem.compute.size())?
+            .checked_next_multiple_of(16)?;
+        let most_splits =
+            room / ALIGNMENT * ALIGNMENT / split_bytes.saturating_mul(code.totals.len().max(1));
         let (seconds, tile) = Tile::choose(problem, &groups, &code, card, most_splits)?;
         // The next kernel gains from an early start only after a short one.
         let brief = seconds < 5.0 * Card::LAUNCH;
         if tile.splits == 1 {
-            let summary = if code.totals.is_empty() { "element-wise" } else { "reduction" };
-            let launches = vec![Encoded::new(problem, (&groups, &code, &tile), &starts, 0, brief)?];
-            return Some(Self { launches, workspace_bytes: 0, seconds, summary: summary.to_owned() });
+            let summary = if code.totals.is_empty() {
+                "element-wise"
+            } else {
+                "reduction"
+            };
+            let launches = vec![Encoded::new(
+                problem,
+                (&groups, &code, &tile),
+                &starts,
+                0,
+                brief,
+            )?];
+            return Some(Self {
+                launches,
+                workspace_bytes: 0,
+                seconds,
+                summary: summary.to_owned(),
+            });
         }
 
         // The first launch writes partial results to the workspace, and the second reduces those.
         let (dtype, workspace) = (problem.compute, starts.len());
-        let partials = Strided { dtype, strides, conjugate: false, alignment: 16 };
+        let partials = Strided {
+            dtype,
+            strides,
+            conjugate: false,
+            alignment: 16,
+        };
         let with_splits = |operand: &Strided, last: usize| Strided {
-            strides: kept.iter().map(|&mode| operand.strides[mode]).chain([last as isize]).collect(),
+            strides: kept
+                .iter()
+                .map(|&mode| operand.strides[mode])
+                .chain([last as isize])
+                .collect(),
             ..operand.clone()
         };
-        let extents = kept.iter().map(|&mode| problem.extents[mode]).chain([tile.splits]).collect();
-        let mut second = MapReduce { extents, inputs: vec![], nodes: vec![], outputs: vec![], compute: dtype };
+        let extents = kept
+            .iter()
+            .map(|&mode| problem.extents[mode])
+            .chain([tile.splits])
+            .collect();
+        let mut second = MapReduce {
+            extents,
+            inputs: vec![],
+            nodes: vec![],
+            outputs: vec![],
+            compute: dtype,
+        };
         let (mut first, mut sources, mut targets) = (problem.clone(), Vec::new(), Vec::new());
         for (value, total) in code.totals.iter().enumerate() {
             let output = &mut first.outputs[total.operand - problem.inputs.len()];
-            second.inputs.push(with_splits(&partials, split_bytes / dtype.size()));
+            second
+                .inputs
+                .push(with_splits(&partials, split_bytes / dtype.size()));
             second.nodes.push((Node::Input(value), dtype));
-            second.outputs.push(Output { operand: with_splits(&output.operand, 0), value, ..*output });
+            second.outputs.push(Output {
+                operand: with_splits(&output.operand, 0),
+                value,
+                ..*output
+            });
             (output.operand, output.beta) = (partials.clone(), None);
             sources.push((workspace, value * tile.splits * split_bytes));
-            targets.push(std::mem::replace(&mut starts[total.operand], sources[value]));
+            targets.push(std::mem::replace(
+                &mut starts[total.operand],
+                sources[value],
+            ));
         }
         let Problem::MapReduce(second) = Problem::MapReduce(second).normalized() else {
             return None;
         };
         code.totals.iter_mut().for_each(|total| total.beta = None);
-        let mut launches = vec![Encoded::new(&first, (&groups, &code, &tile), &starts, split_bytes, brief)?];
+        let mut launches = vec![Encoded::new(
+            &first,
+            (&groups, &code, &tile),
+            &starts,
+            split_bytes,
+            brief,
+        )?];
         launches.extend(Self::over(&second, [sources, targets].concat(), card, 0)?.launches);
         Some(Self {
             launches,
-            workspace_bytes: (code.totals.len() * tile.splits * split_bytes).next_multiple_of(ALIGNMENT),
+            workspace_bytes: (code.totals.len() * tile.splits * split_bytes)
+                .next_multiple_of(ALIGNMENT),
             seconds,
             summary: format!("reduction split {} ways", tile.splits),
         })
@@ -103,7 +161,11 @@ impl InterpretedPlan {
     pub(super) fn new(shared: &Shared, problem: &MapReduce, room: usize) -> Result<Self> {
         let script = Script::new(problem, &shared.card, room)?;
         let launches = script.launches.iter();
-        let kernels = launches.map(|launch| shared.shipped.kernel(launch.build.ptx, launch.parameter_bytes()));
+        let kernels = launches.map(|launch| {
+            shared
+                .shipped
+                .kernel(launch.build.ptx, launch.parameter_bytes())
+        });
         Ok(Self {
             kernels: kernels.collect::<Result<_>>()?,
             needs: launch::needs(&problem.extents, problem.operands()),
@@ -112,7 +174,12 @@ impl InterpretedPlan {
     }
 
     #[inline]
-    pub(super) fn execute(&self, stream: &Stream, mut memory: Memory<'_>, scalars: &[Scalar]) -> cuda_safe::Result<()> {
+    pub(super) fn execute(
+        &self,
+        stream: &Stream,
+        mut memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> cuda_safe::Result<()> {
         launch::check(&self.needs, &memory)?;
         for (encoded, kernel) in self.script.launches.iter().zip(&self.kernels) {
             let (mut launch, mut addresses) = (kernel.on(stream)?, SmallVec::<[u64; 16]>::new());
@@ -123,7 +190,10 @@ impl InterpretedPlan {
                 addresses.push(launch.writable(output.view_mut())?);
             }
             if self.script.workspace_bytes > 0 {
-                let partials = memory.workspace.view_mut().slice(..self.script.workspace_bytes)?;
+                let partials = memory
+                    .workspace
+                    .view_mut()
+                    .slice(..self.script.workspace_bytes)?;
                 launch::check_alignment("the workspace", partials.view(), 16)?;
                 addresses.push(launch.writable(partials)?);
             }

@@ -26,8 +26,14 @@ fn succeed(command: &mut Command) -> Result<(), String> {
 /// The source of a shipped module, whose file has this text.
 pub(super) fn shipped(module: &str, text: &str) -> Source {
     let prefix = format!("// module {module}:");
-    let macros = text.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap();
-    Source { file: "problem.h", header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + text }
+    let macros = text
+        .lines()
+        .find_map(|line| line.strip_prefix(&prefix))
+        .unwrap();
+    Source {
+        file: "problem.h",
+        header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + text,
+    }
 }
 
 /// Runs one kernel. Each argument is a file in `folder`, with the alignment that it gets.
@@ -56,7 +62,12 @@ pub(in crate::backend::cuda) fn run(
     ];
     if !built {
         let files = ["launch.cpp", "-o", "launch"];
-        succeed(Command::new("c++").current_dir(folder).args(flags).args(files))?;
+        succeed(
+            Command::new("c++")
+                .current_dir(folder)
+                .args(flags)
+                .args(files),
+        )?;
     }
     let mut command = Command::new(folder.join("launch"));
     command.args(

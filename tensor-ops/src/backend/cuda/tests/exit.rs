@@ -29,12 +29,16 @@ fn sdk_a_process_exits_cleanly_during_a_background_compile() {
         let delay: u64 = delay.parse().unwrap();
         thread::sleep(Duration::from_millis(delay));
         // Either this thread exits, or the main one does after it has ended.
-        return (delay % 2 == 1).then(|| std::process::exit(0)).unwrap_or(());
+        return (delay % 2 == 1)
+            .then(|| std::process::exit(0))
+            .unwrap_or(());
     }
     let mut cancelled = false;
     for delay in [0, 1, 40, 81, 120, 161, 400, 1001] {
         let (start, mut child) = (Instant::now(), Command::new(env::current_exe().unwrap()));
-        let child = child.args([NAME, "--ignored", "--nocapture"]).env(DELAY, delay.to_string());
+        let child = child
+            .args([NAME, "--ignored", "--nocapture"])
+            .env(DELAY, delay.to_string());
         let output = child.output().unwrap();
         assert!(output.status.success(), "after {delay} ms: {output:?}");
         assert!(start.elapsed() < Duration::from_secs(20));

@@ -32,25 +32,42 @@ fn check(root: &Path, problem: &MapReduce, card: &Card, tolerance: f64) -> Strin
     let case = Case::new(problem, &mut StdRng::seed_from_u64(1));
     let mut memory = case.bytes();
     memory.push(vec![0xff; script.workspace_bytes]);
-    let alignments = problem.operands().map(|operand| operand.alignment).chain([256]);
+    let alignments = problem
+        .operands()
+        .map(|operand| operand.alignment)
+        .chain([256]);
     let mut files = vec![("places".to_owned(), 256), ("program".to_owned(), 256)];
     files.extend((0..).map(|index: usize| index.to_string()).zip(alignments));
     for launch in &script.launches {
-        let (name, text) = (launch.build.ptx.name, include_str!("../kernels/shipped/formula.cu"));
+        let (name, text) = (
+            launch.build.ptx.name,
+            include_str!("../kernels/shipped/formula.cu"),
+        );
         let source = emulate::shipped(name, &format!("#define run unused\n{text}\n{RELOCATE}"));
-        let places = launch.addresses.iter().flat_map(|&(at, memory)| [at, memory]);
+        let places = launch
+            .addresses
+            .iter()
+            .flat_map(|&(at, memory)| [at, memory]);
         let places = Vec::from_iter(places.chain([0]));
         let program = launch.parameter(&vec![0; memory.len()], &case.host_scalars());
         let contents = [bytemuck::cast_slice(&places), &program[..]].into_iter();
         let folder = root.join(name);
         fs::create_dir_all(&folder).unwrap();
-        for (file, bytes) in files.iter().zip(contents.chain(memory.iter().map(Vec::as_slice))) {
+        for (file, bytes) in files
+            .iter()
+            .zip(contents.chain(memory.iter().map(Vec::as_slice)))
+        {
             fs::write(folder.join(&file.0), bytes).unwrap();
         }
-        emulate::run(&folder, &source, launch.grid, &files).unwrap_or_else(|fault| panic!("{fault}\n{problem:?}"));
-        memory = files[2..].iter().map(|file| fs::read(folder.join(&file.0)).unwrap()).collect();
+        emulate::run(&folder, &source, launch.grid, &files)
+            .unwrap_or_else(|fault| panic!("{fault}\n{problem:?}"));
+        memory = files[2..]
+            .iter()
+            .map(|file| fs::read(folder.join(&file.0)).unwrap())
+            .collect();
     }
-    (case.check(memory.into_iter(), tolerance)).unwrap_or_else(|fault| panic!("{fault}\n{problem:?}"));
+    (case.check(memory.into_iter(), tolerance))
+        .unwrap_or_else(|fault| panic!("{fault}\n{problem:?}"));
     script.summary
 }
 
@@ -58,7 +75,10 @@ fn check(root: &Path, problem: &MapReduce, card: &Card, tolerance: f64) -> Strin
 #[ignore = "needs a C++ compiler"]
 fn sdk_the_interpreter_matches_a_plain_loop() {
     let count = std::env::var("EMULATED_PROBLEMS").map_or(12, |count| count.parse().unwrap());
-    let families = [&[DType::F32, DType::F16, DType::Bf16][..], &[DType::F64, DType::C64, DType::C128]];
+    let families = [
+        &[DType::F32, DType::F16, DType::Bf16][..],
+        &[DType::F64, DType::C64, DType::C128],
+    ];
     families.into_par_iter().for_each(|types| {
         let (root, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(0));
         let card = Card::example((9, 0), 8);
@@ -68,10 +88,17 @@ fn sdk_the_interpreter_matches_a_plain_loop() {
             }
         }
         for &dtype in types {
-            for (expression, extents) in [("ab,ba->", [301, 260]), ("ab,b->a", [3, 40_000]), ("ab,a->b", [9_000, 12])] {
+            for (expression, extents) in [
+                ("ab,ba->", [301, 260]),
+                ("ab,b->a", [3, 40_000]),
+                ("ab,a->b", [9_000, 12]),
+            ] {
                 let problem = problems::packed(expression, &extents, dtype, Precision::Full);
                 let summary = check(root.path(), &as_map_reduce(&problem), &card, 0.0);
-                assert!(summary.contains("split"), "{expression} in {dtype}: {summary}");
+                assert!(
+                    summary.contains("split"),
+                    "{expression} in {dtype}: {summary}"
+                );
             }
             for _ in 0..count {
                 let points = 1 << random.random_range(4..15);
@@ -82,7 +109,13 @@ fn sdk_the_interpreter_matches_a_plain_loop() {
                 let (extents, operands) = problem.modes();
                 let (from, mut to) = (operands[0].clone(), operands[2].clone());
                 (to.dtype, to.alignment) = (types[random.random_range(0..3)], to.alignment.max(16));
-                let moves = |mode: usize| if to.strides[mode] == 0 { 1 } else { extents[mode] };
+                let moves = |mode: usize| {
+                    if to.strides[mode] == 0 {
+                        1
+                    } else {
+                        extents[mode]
+                    }
+                };
                 let extents = (0..extents.len()).map(moves).collect();
                 let copy = MapReduce::copy(extents, from, to, [None; 2]);
                 check(root.path(), &as_map_reduce(&copy), &card, 0.0);
@@ -96,15 +129,25 @@ fn every_problem_has_a_script_that_fits_a_small_card() {
     let mut card = Card::example((7, 5), 40);
     card.shared_bytes = 64 << 10;
     let random = (0..200).map(|seed| {
-        let (random, dtype) = (&mut StdRng::seed_from_u64(seed as u64), TYPES[seed % TYPES.len()].0);
+        let (random, dtype) = (
+            &mut StdRng::seed_from_u64(seed as u64),
+            TYPES[seed % TYPES.len()].0,
+        );
         problems::random(random, dtype, Precision::Full, 1 << (4 + seed % 30))
     });
-    let written = reference::expressions().into_iter().map(|(problem, _)| Problem::MapReduce(problem));
+    let written = reference::expressions()
+        .into_iter()
+        .map(|(problem, _)| Problem::MapReduce(problem));
     for problem in random.chain(written) {
         for room in [0, 4096, usize::MAX] {
             let script = Script::new(&as_map_reduce(&problem), &card, room).unwrap();
             assert!(script.workspace_bytes <= room);
-            assert!(script.launches.iter().all(|launch| launch.grid.shared_bytes <= 64 << 10));
+            assert!(
+                script
+                    .launches
+                    .iter()
+                    .all(|launch| launch.grid.shared_bytes <= 64 << 10)
+            );
         }
     }
 }
@@ -112,27 +155,54 @@ fn every_problem_has_a_script_that_fits_a_small_card() {
 #[test]
 #[ignore = "needs a C++ compiler"]
 fn sdk_the_series_kernel_matches_the_cpu() {
-    let (folder, text) = (tempfile::tempdir().unwrap(), include_str!("../kernels/shipped/series.cu"));
+    let (folder, text) = (
+        tempfile::tempdir().unwrap(),
+        include_str!("../kernels/shipped/series.cu"),
+    );
     let (folder, source) = (folder.path(), emulate::shipped("series", text));
     let (runs, scalars) = (3_f64.to_ne_bytes(), [7.0, 9.0, -1.0, 2.0].map(Scalar::F64));
     for rule in [Rule::Uniform, Rule::Normal, Rule::Range] {
         for (dtype, _) in TYPES {
-            let (len, alignment) = (1001, [256, dtype.size() as u32][usize::from(rule == Rule::Range)]);
+            let (len, alignment) = (
+                1001,
+                [256, dtype.size() as u32][usize::from(rule == Rule::Range)],
+            );
             let mut expected = vec![0_u128; len];
             let expected = &mut bytemuck::cast_slice_mut(&mut expected)[..len * dtype.size()];
             let series = [len as u64, rule as u64, type_code(dtype).into()];
             let slots = scalar_slots(&scalars, &[DType::F64; 4]);
-            let contents = [&*expected, &runs, bytemuck::cast_slice(&series), bytemuck::cast_slice(&slots)];
-            let files = [alignment, 256, 256, 256].into_iter().zip(contents).zip(0..).map(|((alignment, bytes), name)| {
-                fs::write(folder.join(format!("{name}")), bytes).unwrap();
-                (format!("{name}"), alignment)
-            });
+            let contents = [
+                &*expected,
+                &runs,
+                bytemuck::cast_slice(&series),
+                bytemuck::cast_slice(&slots),
+            ];
+            let files = [alignment, 256, 256, 256]
+                .into_iter()
+                .zip(contents)
+                .zip(0..)
+                .map(|((alignment, bytes), name)| {
+                    fs::write(folder.join(format!("{name}")), bytes).unwrap();
+                    (format!("{name}"), alignment)
+                });
             emulate::run(folder, &source, Grid::linear(2, 64), &Vec::from_iter(files)).unwrap();
-            crate::backend::cpu::series::execute(Series { rule, dtype, len }, Some(&runs), expected, &scalars);
+            crate::backend::cpu::series::execute(
+                Series { rule, dtype, len },
+                Some(&runs),
+                expected,
+                &scalars,
+            );
             let found = decode(dtype, &fs::read(folder.join("0")).unwrap());
-            let tolerance = if rule == Rule::Normal && dtype.is_double() { 5e-15 } else { 0.0 };
+            let tolerance = if rule == Rule::Normal && dtype.is_double() {
+                5e-15
+            } else {
+                0.0
+            };
             for (found, expected) in found.into_iter().zip(decode(dtype, expected)) {
-                assert!((found - expected).norm() <= tolerance, "{rule:?} in {dtype}: {found} and {expected}");
+                assert!(
+                    (found - expected).norm() <= tolerance,
+                    "{rule:?} in {dtype}: {found} and {expected}"
+                );
             }
         }
     }

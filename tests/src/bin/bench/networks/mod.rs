@@ -21,8 +21,8 @@ use crate::peer::Peer;
 use crate::protocol::{Measurement, Request};
 use crate::record::Implementation::{self, *};
 use crate::record::name;
-use crate::results::Results;
 use crate::report;
+use crate::results::Results;
 use crate::run::{Options, together};
 
 const PEERS: &str = include_str!("../../../../../xtask/peers/networks.py");

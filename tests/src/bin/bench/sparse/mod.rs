@@ -12,10 +12,10 @@ use case::{Csr, MATRICES};
 pub(crate) use workers::{Direct, Kept, measure};
 
 use crate::networks::start;
-use crate::results::Results;
 use crate::protocol::{Details, Measurement, Request};
 use crate::record::Implementation::{self, *};
 use crate::report;
+use crate::results::Results;
 use crate::run::{Options, together};
 
 const PEERS: &str = include_str!("../../../../../xtask/peers/sparse.py");

@@ -40,7 +40,11 @@ impl TensorOps {
     }
 
     /// As [`measure`](Self::measure), once the kernels that a one-shot call keeps needing are compiled.
-    fn measure_steady(&self, batch_seconds: f64, mut call: impl FnMut() -> Result<()>) -> Result<Measurement> {
+    fn measure_steady(
+        &self,
+        batch_seconds: f64,
+        mut call: impl FnMut() -> Result<()>,
+    ) -> Result<Measurement> {
         self.measure(batch_seconds, &mut call)?;
         self.device.finish_compiles();
         self.measure(batch_seconds, call)

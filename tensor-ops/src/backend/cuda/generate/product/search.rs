@@ -43,10 +43,9 @@ pub(in crate::backend::cuda::generate) fn candidates(
     breadth: Breadth,
 ) -> Vec<Candidate> {
     let fixed = Summation::of(problem, card).filter(|_| breadth == Breadth::SameBits);
-    let products = [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
-    if !super::is_matrix_product(problem)
-        || (breadth == Breadth::SameBits && fixed.is_none())
-    {
+    let products =
+        [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
+    if !super::is_matrix_product(problem) || (breadth == Breadth::SameBits && fixed.is_none()) {
         return Vec::new();
     }
     let (beam, tiles, each) = if breadth == Breadth::Many {
@@ -62,7 +61,9 @@ pub(in crate::backend::cuda::generate) fn candidates(
     let mut search = Search {
         products,
         card,
-        cores: fixed.as_ref().map_or_else(|| card.cores_for(problem), Summation::equal_cores),
+        cores: fixed
+            .as_ref()
+            .map_or_else(|| card.cores_for(problem), Summation::equal_cores),
         depths: fixed.map(|fixed| fixed.boxes(&problem.extents, &choices, MOST_DEPTH)),
         choices,
         seen: HashSet::new(),
@@ -117,14 +118,17 @@ impl Search<'_> {
     /// The same tile, with the summed modes as long as in `depth`.
     fn with_depth(&self, lengths: &Lengths, depth: &Lengths) -> Lengths {
         let groups = self.products[0].groups.iter().enumerate();
-        let length = |(mode, &group): (usize, &usize)| [lengths, depth][usize::from(group == DEPTH)][mode];
+        let length =
+            |(mode, &group): (usize, &usize)| [lengths, depth][usize::from(group == DEPTH)][mode];
         groups.map(length).collect()
     }
 
     /// Tiles compete only with those of about their own volume.
     fn grow(&mut self, beam: usize) {
         let least = self.depths.iter().flatten().next();
-        let point = least.map_or(Lengths::from_elem(1, self.choices.len()), |least| least.1.clone());
+        let point = least.map_or(Lengths::from_elem(1, self.choices.len()), |least| {
+            least.1.clone()
+        });
         let mut levels = vec![Vec::new(); 24];
         levels[0].push((0.0, point));
         for level in 0..levels.len() - 1 {
@@ -188,7 +192,11 @@ impl Search<'_> {
         };
         let summed = (0..lengths.len()).filter(|&mode| groups[mode] == DEPTH);
         let depth: usize = summed.map(|mode| lengths[mode]).product();
-        let deeper = self.depths.iter().flatten().filter(|(size, _)| *size > depth);
+        let deeper = self
+            .depths
+            .iter()
+            .flatten()
+            .filter(|(size, _)| *size > depth);
         let mut found: Vec<_> = (deeper.enumerate())
             .take_while(|(index, (size, _))| *index == 0 || *size <= 2 * depth + 1)
             .map(|(_, (_, deeper))| self.with_depth(lengths, deeper))
