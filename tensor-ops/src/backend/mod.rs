@@ -36,7 +36,7 @@ use crate::{Result, Route};
 pub(crate) enum Backend {
     Cpu,
     #[cfg(feature = "cuda")]
-    Cuda(cuda::Backend),
+    Cuda(cuda::CudaBackend),
 }
 
 /// How much time planning may take.
@@ -81,7 +81,7 @@ pub(crate) enum Plan {
     #[cfg(feature = "linalg")]
     Host(Arc<Decomposition>),
     #[cfg(feature = "cuda")]
-    Cuda(Arc<cuda::Plan>),
+    Cuda(Arc<cuda::CudaPlan>),
 }
 
 impl Plan {
@@ -121,12 +121,12 @@ impl Plan {
 impl Backend {
     #[cfg(feature = "cuda")]
     pub(crate) fn cuda(ordinal: usize) -> Result<Self> {
-        cuda::Backend::open(ordinal).map(Self::Cuda)
+        cuda::CudaBackend::open(ordinal).map(Self::Cuda)
     }
 
     #[cfg(feature = "cuda")]
     pub(crate) fn on_cuda_stream(stream: &cuda_safe::Stream) -> Result<Self> {
-        cuda::Backend::on(stream.clone()).map(Self::Cuda)
+        cuda::CudaBackend::on(stream.clone()).map(Self::Cuda)
     }
 
     #[cfg(feature = "cuda")]

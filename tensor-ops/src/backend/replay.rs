@@ -40,7 +40,7 @@ pub(crate) trait Replayable {
 #[derive(Default)]
 pub(crate) struct Replays {
     #[cfg(feature = "cuda")]
-    cuda: super::cuda::Replays,
+    cuda: super::cuda::CudaGraphs,
 }
 
 impl Backend {

@@ -7,7 +7,7 @@ use crate::ops::concatenate::Concatenate;
 use crate::ops::reduce::Fold;
 use crate::ops::{Op, View};
 use crate::{Axes, BinaryOp, Element, Promote, Reduction, Result, UnaryOp};
-use OperationKind::{ElementWise, Random};
+use OperationKind::ElementWise;
 
 impl Graph {
     /// A tensor with `value` everywhere. With the shape `[]` it is a constant for [`binary`](Self::binary).

@@ -34,10 +34,7 @@ impl Problem {
     pub(crate) fn modes(&self) -> (&[usize], Vec<&Strided>) {
         match self {
             Self::Contraction(p) => (&p.extents, vec![&p.a, &p.b, &p.out]),
-            Self::MapReduce(p) => {
-                let outputs = p.outputs.iter().map(|output| &output.operand);
-                (&p.extents, p.inputs.iter().chain(outputs).collect())
-            }
+            Self::MapReduce(p) => (&p.extents, p.operands().collect()),
         }
     }
 

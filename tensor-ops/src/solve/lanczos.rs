@@ -132,7 +132,7 @@ impl<'a, T: Element> Lanczos<'a, T> {
 
 /// What is known of `X`, for the operator with its gain.
 #[derive(Clone, Copy)]
-struct Estimate {
+struct RitzEstimate {
     value: f64,
     residual: f64,
     /// The rounding error of `A · X`, or zero where it is too small to matter.
@@ -233,11 +233,11 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
     }
 
     /// How near another value must be to count as the same.
-    fn tolerance(&self, known: Estimate) -> f64 {
+    fn tolerance(&self, known: RitzEstimate) -> f64 {
         self.options.rtol * known.value.abs() + 2.0 * known.rounding
     }
 
-    fn pair(&self, estimate: Estimate, outcome: Outcome) -> Result<Eigenpair<T>> {
+    fn pair(&self, estimate: RitzEstimate, outcome: Outcome) -> Result<Eigenpair<T>> {
         let gain = self.machine.gains[0];
         let [value, residual] = [estimate.value, estimate.residual].map(|own| own / gain / gain);
         Ok(Eigenpair {
@@ -257,14 +257,14 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
     fn converge(
         &mut self,
         start: TensorView<'_, T>,
-        known: Option<Estimate>,
-    ) -> Result<(Estimate, Outcome)> {
+        known: Option<RitzEstimate>,
+    ) -> Result<(RitzEstimate, Outcome)> {
         self.machine.load(self.arnoldi.space.work(), start)?;
         let (mut best, mut improved, mut cycle) = ([f64::INFINITY; 2], 0, 0);
         let mut is_full = false;
         loop {
             let estimate = self.examine()?;
-            let Estimate {
+            let RitzEstimate {
                 value,
                 residual,
                 rounding,
@@ -291,7 +291,7 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
             let is_accurate = residual <= rtol * magnitude
                 || (residual <= 16.0 * rounding
                     && (residual <= rtol.sqrt() * magnitude || magnitude <= 2.0 * rounding));
-            let agrees = |known: Estimate| (value - known.value).abs() <= self.tolerance(known);
+            let agrees = |known: RitzEstimate| (value - known.value).abs() <= self.tolerance(known);
             let outcome = if is_accurate || known.is_some_and(agrees) {
                 Outcome::Converged
             } else if self.iterations >= self.most {
@@ -314,7 +314,7 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
     }
 
     /// Makes `X` from the work vector and measures it. Numbers out of range give NaN.
-    fn examine(&mut self) -> Result<Estimate> {
+    fn examine(&mut self) -> Result<RitzEstimate> {
         let (machine, operator) = (&mut self.machine, &mut self.options.operator);
         machine.run(&mut self.routines[0], operator)?;
         let scalars = machine.read_scalars()?;
@@ -338,7 +338,7 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
                 (value, residual) = (0.0, 0.0);
             }
         }
-        Ok(Estimate {
+        Ok(RitzEstimate {
             value,
             residual,
             rounding,

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::evaluate::{apply, combine, scale, select};
 use super::functions::{binary, specialized, unary};
 use super::schedule::{TileKernel, TileSchedule, threads_for};
-use super::tiling::{Tile, Tiling, volume};
+use super::tiling::{LoopTiling, Tile, volume};
 use super::{Compute, Execution, reduce};
 use crate::base::{Scalar, convert};
 use crate::ir::{Contraction, MapReduce, Node, Output, Strided};
@@ -60,9 +60,9 @@ impl MapKernel {
         let widest = sizes.fold(problem.compute.size(), usize::max);
         let budget = TILE_BYTES / widest / problem.nodes.len().div_ceil(6).min(4);
         operands.retain(|operand| operand.span(extents) > budget);
-        let mut tiling = Tiling::with_runs(extents, &operands, 1);
+        let mut tiling = LoopTiling::with_runs(extents, &operands, 1);
         for run in [2, 4, 8, 16, 32, 64] {
-            let longer = Tiling::with_runs(extents, &operands, run);
+            let longer = LoopTiling::with_runs(extents, &operands, run);
             if longer.volume(&modes) <= 2 * budget {
                 tiling = longer;
             }

@@ -5,7 +5,7 @@
 use gemm::{Parallelism, gemm};
 
 use super::schedule::{CHAIN, TileKernel, TileSchedule, threads_for};
-use super::tiling::{Modes, Tile, Tiling, volume};
+use super::tiling::{LoopTiling, Modes, Tile, volume};
 use super::{Compute, Execution};
 use crate::base::filtered;
 use crate::ir::{Contraction, Strided};
@@ -73,7 +73,7 @@ impl Groups {
     }
 
     /// Large tiles where arithmetic dominates, and ones that stay in the cache where memory does.
-    fn tile_for_gemm(&self, problem: &Contraction, threads: usize) -> Tiling {
+    fn tile_for_gemm(&self, problem: &Contraction, threads: usize) -> LoopTiling {
         let [m, n, k] = [&self.m, &self.n, &self.k].map(|modes| volume(&problem.extents, modes));
         let size = problem.out.dtype.compute().size();
         let cached = CACHED_BYTES / size;
@@ -92,7 +92,7 @@ impl Groups {
         let mut operands = vec![&problem.a, &problem.b, &problem.out];
         operands.retain(|operand| operand.span(&problem.extents) > cached);
         loop {
-            let mut tiling = Tiling::with_runs(&problem.extents, &operands, 128 / size);
+            let mut tiling = LoopTiling::with_runs(&problem.extents, &operands, 128 / size);
             tiling.grow(&self.m, budget[0]);
             tiling.grow(&self.n, budget[1]);
             tiling.grow(&self.k, depth);
@@ -111,8 +111,8 @@ impl Groups {
     }
 
     /// Whole products, as many as fit the first-level cache.
-    fn tile_small(&self, problem: &Contraction) -> Tiling {
-        let mut tiling = Tiling::with_runs(&problem.extents, &[], 1);
+    fn tile_small(&self, problem: &Contraction) -> LoopTiling {
+        let mut tiling = LoopTiling::with_runs(&problem.extents, &[], 1);
         let [m, n, k] = [&self.m, &self.n, &self.k].map(|modes| {
             tiling.grow(modes, SMALLEST_GEMM);
             tiling.volume(modes)

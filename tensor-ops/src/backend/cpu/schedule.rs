@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::Compute;
-use super::tiling::{Tile, Tiling};
+use super::tiling::{LoopTiling, Tile};
 
 /// The most tiles that are added one after another.
 pub(super) const CHAIN: usize = 16;
@@ -31,7 +31,7 @@ pub(super) trait TileKernel<C: Compute>: Sync {
 }
 
 pub(super) struct TileSchedule {
-    pub(super) tiling: Tiling,
+    pub(super) tiling: LoopTiling,
     kept: Vec<usize>,
     summed: Vec<usize>,
     /// The number of tiles along the kept and along the summed modes.
@@ -56,7 +56,7 @@ pub(super) fn threads_for(points: usize, grain: usize) -> usize {
 impl TileSchedule {
     /// `sums_len` and `buffers_len` are the elements that the kernel needs for one tile.
     pub(super) fn new(
-        tiling: Tiling,
+        tiling: LoopTiling,
         [kept, summed]: [Vec<usize>; 2],
         threads: usize,
         sums_len: usize,

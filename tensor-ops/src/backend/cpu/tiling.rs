@@ -22,7 +22,7 @@ impl Tile {
 
 /// The size of the tiles along each mode. The last tile of a mode may be shorter.
 #[derive(Clone)]
-pub(super) struct Tiling {
+pub(super) struct LoopTiling {
     extents: Vec<usize>,
     pub(super) size: Vec<usize>,
 }
@@ -32,7 +32,7 @@ pub(super) fn volume(extents: &[usize], modes: &[usize]) -> usize {
     modes.iter().map(|&mode| extents[mode]).product()
 }
 
-impl Tiling {
+impl LoopTiling {
     /// The smallest tiles that hold `run` neighbouring elements of each operand, so that the cache
     /// lines which they touch are used in full.
     pub(super) fn with_runs(extents: &[usize], operands: &[&Strided], run: usize) -> Self {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::generate::{self, Breadth, Tiling};
 use super::rewrite::{self, Rewrite};
 use super::vendor::{self, Variant};
-use super::{Backend, Plan, Routed, Shared, eager, launch, sequence, tune, winner};
+use super::{CudaBackend, CudaPlan, Routed, Shared, eager, launch, sequence, tune, winner};
 use crate::backend::{Effort, PlanOptions};
 use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
@@ -27,10 +27,10 @@ pub(super) enum Choice {
 }
 
 pub(super) fn plan(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Problem,
     options: &PlanOptions<'_>,
-) -> Result<Plan> {
+) -> Result<CudaPlan> {
     let (shared, &PlanOptions { effort, route, .. }) = (&*backend.shared, options);
     if route == Route::Generated {
         shared.kernels.compiler()?;
@@ -64,10 +64,10 @@ pub(super) fn plan(
 
 /// A stored winner that was tuned for long enough, or else a new one if tuning is asked for.
 fn measured(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Problem,
     options: &PlanOptions<'_>,
-) -> Result<Option<Plan>> {
+) -> Result<Option<CudaPlan>> {
     let shared = &*backend.shared;
     winner::recall_or_tune(
         shared,
@@ -125,7 +125,7 @@ fn best_kernel(shared: &Shared, problem: &Problem) -> Option<(f64, Tiling)> {
     fitting.map(|candidate| (candidate.seconds, candidate.tiling))
 }
 
-fn generated(shared: &Shared, problem: &Problem) -> Result<Plan> {
+fn generated(shared: &Shared, problem: &Problem) -> Result<CudaPlan> {
     shared.kernels.compiler()?;
     let (_, tiling) = best_kernel(shared, problem).ok_or_else(unsuited)?;
     build(shared, problem, &Choice::Generated(tiling))
@@ -139,26 +139,26 @@ fn unsuited() -> Error {
 }
 
 /// cuTENSOR computes only contractions, so for a formula its choice gives the shipped kernel.
-pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Result<Plan> {
+pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Result<CudaPlan> {
     match (choice, problem) {
         (&Choice::Cutensor(variant), Problem::Contraction(product)) => {
             if let Some(stages) = rewrite::for_cutensor(product)? {
                 let route = format!("{}: {variant}", Route::Cutensor);
                 return staged(shared, stages, route, variant, eager::plan);
             }
-            let plan = match vendor::Plan::new(shared, product, variant) {
+            let plan = match vendor::CutensorPlan::new(shared, product, variant) {
                 // cuTENSOR 2.9 has no default plan for some bf16 contractions that it can do otherwise.
                 Err(refusal @ cuda_safe::Error::CutensorNotSupported(_))
                     if variant == Variant::Default =>
                 {
                     let mut others = Variant::alternatives();
                     others
-                        .find_map(|other| vendor::Plan::new(shared, product, other).ok())
+                        .find_map(|other| vendor::CutensorPlan::new(shared, product, other).ok())
                         .ok_or(refusal)?
                 }
                 outcome => outcome?,
             };
-            Ok(Plan(Routed::Cutensor(plan)))
+            Ok(CudaPlan(Routed::Cutensor(plan)))
         }
         (Choice::Cutensor(_), Problem::MapReduce(_)) => {
             Ok(eager::shipped(shared, problem, usize::MAX)?.0)
@@ -170,7 +170,7 @@ pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Resu
                 .iter()
                 .map(|launch| shared.kernels.get(&launch.source));
             let kernels = kernels.collect::<Result<_>>()?;
-            Ok(Plan(Routed::Generated(launch::Plan::new(
+            Ok(CudaPlan(Routed::Generated(launch::GeneratedPlan::new(
                 problem, recipe, kernels,
             ))))
         }
@@ -180,14 +180,14 @@ pub(super) fn build(shared: &Shared, problem: &Problem, choice: &Choice) -> Resu
     }
 }
 
-type Planner = fn(&Shared, &Problem) -> Result<Plan>;
+type PlanFunction = fn(&Shared, &Problem) -> Result<CudaPlan>;
 
 pub(super) fn through_matrices(
     shared: &Shared,
     problem: &Problem,
     with_output: bool,
-    copy: Planner,
-) -> Result<Plan> {
+    copy: PlanFunction,
+) -> Result<CudaPlan> {
     let stages = rewrite::through_matrices(problem, with_output).ok_or_else(unsuited)?;
     let route = format!("{}: matrix product between permutations", Route::Cutensor);
     staged(shared, stages, route, Variant::Default, copy)
@@ -199,11 +199,11 @@ fn staged(
     stages: Rewrite,
     route: String,
     variant: Variant,
-    copy: Planner,
-) -> Result<Plan> {
-    let plan = sequence::Plan::new(stages, route, |stage| match stage.problem {
+    copy: PlanFunction,
+) -> Result<CudaPlan> {
+    let plan = sequence::SequencePlan::new(stages, route, |stage| match stage.problem {
         Problem::Contraction(_) => build(shared, &stage.problem, &Choice::Cutensor(variant)),
         Problem::MapReduce(_) => copy(shared, &stage.problem),
     })?;
-    Ok(Plan(Routed::Sequence(plan)))
+    Ok(CudaPlan(Routed::Sequence(plan)))
 }

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use super::trial::Trial;
-use super::{Backend, Plan, choose};
+use super::{CudaBackend, CudaPlan, choose};
 use crate::backend::{Effort, PlanOptions};
 use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
@@ -12,10 +12,10 @@ use crate::{Error, Result, Route};
 const SPAN: f64 = 1e-4;
 
 pub(super) fn plan(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Problem,
     options: &PlanOptions<'_>,
-) -> Result<Plan> {
+) -> Result<CudaPlan> {
     let by = |route| {
         choose::plan(
             backend,
@@ -43,7 +43,11 @@ pub(super) fn plan(
 }
 
 /// Other threads are compiling meanwhile, so only the best of several timings counts.
-fn fastest_times(backend: &Backend, problem: &Problem, plans: [&Plan; 2]) -> Result<[f64; 2]> {
+fn fastest_times(
+    backend: &CudaBackend,
+    problem: &Problem,
+    plans: [&CudaPlan; 2],
+) -> Result<[f64; 2]> {
     static TIMING: Mutex<()> = Mutex::new(());
     let _alone = TIMING.lock();
     let (mut trial, mut least) = (Trial::new(&backend.stream, problem)?, [f64::INFINITY; 2]);

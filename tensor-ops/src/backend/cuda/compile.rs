@@ -10,7 +10,7 @@ use std::time::Instant;
 use cuda_safe::{Compiler, Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
-use super::generate::{FILES, Source};
+use super::generate::{FILES, KernelSource};
 use super::store::{Key, Store};
 use crate::base::Cache;
 use crate::{CompileStatistics, Error, Result};
@@ -35,7 +35,7 @@ static COMPILER_BUILD: LazyLock<Key> = LazyLock::new(|| {
 /// Compiles `source` for cards of one compute capability.
 pub(super) fn compile(
     compiler: &Compiler,
-    source: &Source,
+    source: &KernelSource,
     capability: (u32, u32),
 ) -> cuda_safe::Result<Cubin> {
     let own = [("problem.h", source.header.as_str())];
@@ -66,13 +66,13 @@ impl Counters {
 }
 
 /// Makes machine code for one card. It never calls the driver, so it can run in the background.
-pub(super) struct Builder {
+pub(super) struct KernelBuilder {
     capability: (u32, u32),
     pub(super) store: Store,
     pub(super) counters: Arc<Counters>,
 }
 
-impl Builder {
+impl KernelBuilder {
     /// NVRTC, or why there are no generated kernels on this card.
     pub(super) fn compiler(&self) -> Result<&'static Compiler> {
         let found = match self.capability {
@@ -85,7 +85,7 @@ impl Builder {
         found.map_err(|reason| Error::DeviceUnavailable { device, reason })
     }
 
-    fn key(&self, source: &Source) -> Result<Key> {
+    fn key(&self, source: &KernelSource) -> Result<Key> {
         let (version, build) = (self.compiler()?.version(), *COMPILER_BUILD);
         let compiler = format!("{version:?} {build} {:?}", self.capability);
         Ok(Key::of([
@@ -98,19 +98,19 @@ impl Builder {
     }
 
     /// Runs the compiler for a caller who waits, and keeps nothing.
-    pub(super) fn compile(&self, source: &Source) -> Result<Cubin> {
+    pub(super) fn compile(&self, source: &KernelSource) -> Result<Cubin> {
         let compiler = self.compiler()?;
         let work = || compile(compiler, source, self.capability);
         Ok(self.counters.wait(|counts| &mut counts.compiles, work)?)
     }
 
     /// Stores what `source` compiled to, for later processes.
-    pub(super) fn keep(&self, source: &Source, cubin: &Cubin) -> Result<()> {
+    pub(super) fn keep(&self, source: &KernelSource, cubin: &Cubin) -> Result<()> {
         self.store.write(&self.key(source)?, cubin.as_bytes());
         Ok(())
     }
 
-    fn stored(&self, source: &Source) -> Result<Option<Cubin>> {
+    fn stored(&self, source: &KernelSource) -> Result<Option<Cubin>> {
         let bytes = self.store.read(&self.key(source)?);
         // SAFETY: the entry is the user's own and its checksum holds, so these are the bytes that
         // `keep` took from the compiler for this very source.
@@ -118,7 +118,7 @@ impl Builder {
     }
 
     /// The stored or newly compiled code, for which nobody waits.
-    pub(super) fn in_background(&self, source: &Source) -> Result<Cubin> {
+    pub(super) fn in_background(&self, source: &KernelSource) -> Result<Cubin> {
         if let Some(cubin) = self.stored(source)? {
             return Ok(cubin);
         }
@@ -134,13 +134,13 @@ pub(super) fn load(device: &Device, cubin: &Cubin) -> Result<Kernel> {
 
 pub(super) struct Kernels {
     pub(super) device: Device,
-    pub(super) builder: Arc<Builder>,
-    loaded: Cache<Source, Kernel>,
+    pub(super) builder: Arc<KernelBuilder>,
+    loaded: Cache<KernelSource, Kernel>,
 }
 
 impl Kernels {
     pub(super) fn new(device: &Device) -> Self {
-        let builder = Arc::new(Builder {
+        let builder = Arc::new(KernelBuilder {
             capability: device.properties().compute_capability,
             store: Store::from_environment(),
             counters: Arc::default(),
@@ -157,7 +157,7 @@ impl Kernels {
     }
 
     /// The kernel of `source`, which is compiled only if no cache has it.
-    pub(super) fn get(&self, source: &Source) -> Result<Kernel> {
+    pub(super) fn get(&self, source: &KernelSource) -> Result<Kernel> {
         let sized = |cubin: Cubin| Ok((load(&self.device, &cubin)?, cubin.as_bytes().len()));
         let make = || {
             match self.builder.stored(source)?.map(sized) {

@@ -5,7 +5,7 @@ use super::generate::{self, AnyShape, Card};
 use super::interpret::InterpretedPlan;
 use super::product::ProductPlan;
 use super::vendor::Variant;
-use super::{Plan, Routed, Shared, swap};
+use super::{CudaPlan, Routed, Shared, swap};
 use crate::ir::problem::{Output, Problem};
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ pub(super) fn suits_cutensor(problem: &Problem, shape: &AnyShape, card: &Card) -
         && (near_floor || shape.clashes || (shape.is_split() && 2.0 * math > memory))
 }
 
-pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<Plan> {
+pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<CudaPlan> {
     if let Problem::Contraction(product) = problem
         && generate::is_matrix_product(product)
         && AnyShape::new(product, &shared.card, usize::MAX)
@@ -74,17 +74,17 @@ pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<Plan> {
 }
 
 /// A shipped kernel with at most `room` bytes of workspace, and the seconds that it should take.
-pub(super) fn shipped(shared: &Shared, problem: &Problem, room: usize) -> Result<(Plan, f64)> {
+pub(super) fn shipped(shared: &Shared, problem: &Problem, room: usize) -> Result<(CudaPlan, f64)> {
     if let Problem::Contraction(product) = problem
         && let Some(shape) = AnyShape::new(product, &shared.card, room)
     {
         let seconds = shape.seconds;
         return Ok((
-            Plan(Routed::Product(ProductPlan::new(shared, product, shape)?)),
+            CudaPlan(Routed::Product(ProductPlan::new(shared, product, shape)?)),
             seconds,
         ));
     }
     let plan = InterpretedPlan::new(shared, &generate::as_map_reduce(problem), room)?;
     let seconds = plan.script.seconds;
-    Ok((Plan(Routed::Interpreted(plan)), seconds))
+    Ok((CudaPlan(Routed::Interpreted(plan)), seconds))
 }

@@ -10,7 +10,7 @@ use crate::DType;
 use crate::base::Scalar;
 use crate::ir::problem::{Problem, Strided};
 
-pub(super) struct Plan {
+pub(super) struct GeneratedPlan {
     recipe: Recipe,
     /// One for each of the recipe's launches.
     kernels: Vec<Kernel>,
@@ -18,7 +18,7 @@ pub(super) struct Plan {
     needs: Vec<(usize, usize)>,
 }
 
-impl Plan {
+impl GeneratedPlan {
     /// `recipe` is one of `problem`'s, and `kernels` are what its sources compile to.
     pub(super) fn new(problem: &Problem, recipe: Recipe, kernels: Vec<Kernel>) -> Self {
         let (extents, operands) = problem.modes();

@@ -3,7 +3,7 @@
 use super::choose::{Choice, build};
 use super::generate::{self, Breadth};
 use super::vendor::Variant;
-use super::{Backend, Plan, eager};
+use super::{CudaBackend, CudaPlan, eager};
 use crate::Route;
 use crate::backend::{ALIGNMENT, Effort, PlanOptions};
 use crate::ir::problem::Problem;
@@ -19,14 +19,14 @@ pub(crate) fn least_workspace(problem: &Problem) -> usize {
     copies.fold(partials, usize::saturating_add)
 }
 
-impl Backend {
+impl CudaBackend {
     /// The cost model's choice among the plans whose workspace is at most `bytes`.
     pub(crate) fn plan_within(
         &self,
         problem: &Problem,
         options: &PlanOptions<'_>,
         bytes: usize,
-    ) -> Option<Plan> {
+    ) -> Option<CudaPlan> {
         let shared = &*self.shared;
         let PlanOptions { effort, route, .. } = *options;
         let compiles =

@@ -35,7 +35,7 @@ use smallvec::SmallVec;
 
 pub(super) use background::finish as finish_compiles;
 pub(super) use limit::least_workspace;
-pub(super) use replay::Replays;
+pub(super) use replay::CudaGraphs;
 pub(super) use sparse::CusparseSolve;
 
 use super::{Effort, PlanOptions};
@@ -52,7 +52,7 @@ const CACHE_BYTES: usize = 128 << 20;
 pub(super) const LAUNCH_SECONDS: f64 = generate::Card::LAUNCH;
 
 /// One stream of a card.
-pub(crate) struct Backend {
+pub(crate) struct CudaBackend {
     stream: Stream,
     shared: Arc<Shared>,
 }
@@ -67,7 +67,7 @@ struct Shared {
     cusparse: Mutex<Option<cuda_safe::cusparse::SharedHandle>>,
     kernels: compile::Kernels,
     shipped: shipped::Shipped,
-    plans: Cache<(Problem, Effort, Route), Plan>,
+    plans: Cache<(Problem, Effort, Route), CudaPlan>,
     /// Whether programs become CUDA graphs.
     replay: AtomicBool,
 }
@@ -79,20 +79,20 @@ pub(crate) struct Memory<'a> {
     pub(crate) workspace: ViewMut<'a, u8>,
 }
 
-pub(crate) struct Plan(Routed);
+pub(crate) struct CudaPlan(Routed);
 
 enum Routed {
-    Cutensor(vendor::Plan),
-    Generated(launch::Plan),
+    Cutensor(vendor::CutensorPlan),
+    Generated(launch::GeneratedPlan),
     Interpreted(interpret::InterpretedPlan),
     Product(product::ProductPlan),
-    Sequence(sequence::Plan),
+    Sequence(sequence::SequencePlan),
     Series(series::SeriesPlan),
     Sparse(sparse::SparsePlan),
     Swapping(Box<swap::SwappingPlan>),
 }
 
-impl Plan {
+impl CudaPlan {
     pub(crate) fn workspace_bytes(&self) -> usize {
         match &self.0 {
             Routed::Cutensor(plan) => plan.workspace_bytes(),
@@ -149,7 +149,7 @@ impl Plan {
     }
 }
 
-impl Backend {
+impl CudaBackend {
     /// A new stream on a card's primary context.
     pub(crate) fn open(ordinal: usize) -> Result<Self> {
         let stream = cuda_safe::Device::new(ordinal).and_then(|device| Stream::new(&device));
@@ -212,7 +212,11 @@ impl Backend {
         self.shared.card.streaming_seconds(bytes)
     }
 
-    pub(crate) fn plan(&self, problem: &Problem, options: &PlanOptions<'_>) -> Result<Arc<Plan>> {
+    pub(crate) fn plan(
+        &self,
+        problem: &Problem,
+        options: &PlanOptions<'_>,
+    ) -> Result<Arc<CudaPlan>> {
         let key = (problem.clone(), options.effort, options.route);
         self.shared.plans.get_or_insert(&key, || {
             let plan = match options.effort {
@@ -224,9 +228,9 @@ impl Backend {
         })
     }
 
-    pub(crate) fn plan_series(&self, series: Series) -> Result<Arc<Plan>> {
+    pub(crate) fn plan_series(&self, series: Series) -> Result<Arc<CudaPlan>> {
         let plan = series::SeriesPlan::new(&self.shared, series)?;
-        Ok(Arc::new(Plan(Routed::Series(plan))))
+        Ok(Arc::new(CudaPlan(Routed::Series(plan))))
     }
 
     pub(crate) fn compile_statistics(&self) -> CompileStatistics {

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 
 use cuda_safe::{Graph, Loans, Stream, ViewId};
 
-use super::Backend;
+use super::CudaBackend;
 use crate::Result;
 use crate::backend::{self, Replayable, RunMemory};
 
@@ -35,7 +35,7 @@ struct Captured {
 }
 
 #[derive(Default)]
-pub(crate) struct Replays {
+pub(crate) struct CudaGraphs {
     /// The latest first.
     graphs: Vec<Captured>,
     /// RunMemory without a graph, the latest first, and how often each has run.
@@ -68,10 +68,10 @@ impl Binding {
     }
 }
 
-impl Replays {
+impl CudaGraphs {
     pub(crate) fn launch(
         &mut self,
-        backend: &Backend,
+        backend: &CudaBackend,
         work: &dyn Replayable,
         memory: &mut RunMemory<'_, '_>,
     ) -> Result<bool> {
@@ -140,12 +140,12 @@ impl Replays {
     #[cold]
     fn capture(
         &mut self,
-        backend: &Backend,
+        backend: &CudaBackend,
         work: &dyn Replayable,
         memory: &mut RunMemory<'_, '_>,
     ) -> Result<()> {
         let record = |stream: &Stream| {
-            let recording = backend::Backend::Cuda(Backend {
+            let recording = backend::Backend::Cuda(CudaBackend {
                 stream: stream.clone(),
                 shared: Arc::clone(&backend.shared),
             });

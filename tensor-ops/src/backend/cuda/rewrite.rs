@@ -15,7 +15,7 @@ pub(super) enum Place {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Stage {
+pub(super) struct RewriteStage {
     pub(super) problem: Problem,
     pub(super) inputs: Vec<Place>,
     pub(super) output: Place,
@@ -25,7 +25,7 @@ pub(super) struct Stage {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rewrite {
-    pub(super) stages: Vec<Stage>,
+    pub(super) stages: Vec<RewriteStage>,
     /// The bytes of each, a multiple of [`ALIGNMENT`].
     pub(super) temporaries: [usize; 3],
 }
@@ -181,7 +181,7 @@ fn staged(problem: &Contraction, layouts: [Option<(Strided, usize)>; 3]) -> Opti
                 temporary,
             ),
         };
-        rewrite.stages.push(Stage {
+        rewrite.stages.push(RewriteStage {
             problem,
             inputs: vec![from],
             output: to,
@@ -193,7 +193,7 @@ fn staged(problem: &Contraction, layouts: [Option<(Strided, usize)>; 3]) -> Opti
     // The last stage applies alpha and beta.
     let last = places[2] == Place::Output;
     inner.accumulate &= last;
-    let product = Stage {
+    let product = RewriteStage {
         problem: Problem::Contraction(inner).normalized(),
         inputs: places[..2].to_vec(),
         output: places[2],

@@ -4,22 +4,22 @@ use cuda_safe::Stream;
 use smallvec::smallvec;
 
 use super::Memory;
-use super::rewrite::{Place, Rewrite, Stage};
+use super::rewrite::{Place, Rewrite, RewriteStage};
 use crate::Result;
 use crate::base::Scalar;
 
-pub(super) struct Plan {
+pub(super) struct SequencePlan {
     rewrite: Rewrite,
     /// One for each stage.
-    plans: Vec<super::Plan>,
+    plans: Vec<super::CudaPlan>,
     pub(super) route: String,
 }
 
-impl Plan {
+impl SequencePlan {
     pub(super) fn new(
         rewrite: Rewrite,
         route: String,
-        plan: impl FnMut(&Stage) -> Result<super::Plan>,
+        plan: impl FnMut(&RewriteStage) -> Result<super::CudaPlan>,
     ) -> Result<Self> {
         Ok(Self {
             plans: rewrite.stages.iter().map(plan).collect::<Result<_>>()?,
@@ -32,7 +32,7 @@ impl Plan {
         let own = self
             .plans
             .iter()
-            .map(super::Plan::workspace_bytes)
+            .map(super::CudaPlan::workspace_bytes)
             .max()
             .unwrap_or(0);
         own + self.rewrite.temporaries.iter().sum::<usize>()

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 use cuda_safe::{Cubin, Stream};
 use parking_lot::Mutex;
 
-use super::compile::{self, Builder};
+use super::compile::{self, KernelBuilder};
 use super::generate::{self, Breadth, Card, Recipe};
-use super::{Memory, Plan, Routed, Shared, background, launch, shipped};
+use super::{CudaPlan, Memory, Routed, Shared, background, launch, shipped};
 use crate::base::Scalar;
 use crate::ir::problem::{MapReduce, Node, Problem};
 use crate::{BinaryOp, Result, UnaryOp};
@@ -22,22 +22,22 @@ const SAVED_BEFORE: f64 = 150e-6;
 const MOST_LOADED: usize = 1024;
 
 /// A compile's result, which is `None` if there is no faster kernel.
-type Compiled = OnceLock<Mutex<Option<(Recipe, Cubin)>>>;
+type PendingKernel = OnceLock<Mutex<Option<(Recipe, Cubin)>>>;
 
 pub(super) struct SwappingPlan {
-    pub(super) shipped: Plan,
+    pub(super) shipped: CudaPlan,
     /// What the cost model expects of that.
     seconds: f64,
     problem: Problem,
     card: Card,
-    builder: Arc<Builder>,
+    builder: Arc<KernelBuilder>,
     /// Its other holders are the loaded replacements.
     census: std::sync::Weak<()>,
     /// The runs so far, and the one that starts the compile.
     runs: AtomicU32,
     patience: u32,
-    compiled: Arc<Compiled>,
-    exact: OnceLock<Option<(Box<launch::Plan>, Arc<()>)>>,
+    compiled: Arc<PendingKernel>,
+    exact: OnceLock<Option<(Box<launch::GeneratedPlan>, Arc<()>)>>,
 }
 
 /// The fastest tiling that gives the shipped kernel's bits, and its seconds. A formula must not reduce.
@@ -65,12 +65,17 @@ fn is_correctly_rounded(formula: &MapReduce) -> bool {
 }
 
 /// Lets `shipped`, which should take `seconds`, be replaced if that could pay.
-pub(super) fn wrap(shared: &Shared, problem: &Problem, shipped: Plan, seconds: f64) -> Plan {
+pub(super) fn wrap(
+    shared: &Shared,
+    problem: &Problem,
+    shipped: CudaPlan,
+    seconds: f64,
+) -> CudaPlan {
     let saving = seconds - shared.card.floor_seconds(problem);
     if saving < LEAST_SAVING {
         return shipped;
     }
-    Plan(Routed::Swapping(Box::new(SwappingPlan {
+    CudaPlan(Routed::Swapping(Box::new(SwappingPlan {
         shipped,
         seconds,
         problem: problem.clone(),
@@ -112,7 +117,7 @@ impl SwappingPlan {
                     .filter(|all| Arc::strong_count(all) <= MOST_LOADED)?;
                 let kernel = compile::load(stream.device(), &cubin)
                     .inspect_err(|error| tracing::warn!(%error, "keeping a shipped kernel"));
-                let plan = launch::Plan::new(&self.problem, recipe, vec![kernel.ok()?]);
+                let plan = launch::GeneratedPlan::new(&self.problem, recipe, vec![kernel.ok()?]);
                 Some((Box::new(plan), counted))
             });
         } else if self.runs.fetch_add(1, Ordering::Relaxed) == self.patience - 1 && !self.submit() {

@@ -6,8 +6,8 @@ use cuda_safe::{Buffer, Grid, Stream};
 use num_complex::Complex64;
 
 use super::compile::Kernels;
-use super::generate::{SCALARS, Source};
-use super::{Memory, Plan, with_element};
+use super::generate::{KernelSource, SCALARS};
+use super::{CudaPlan, Memory, with_element};
 use crate::base::Scalar;
 use crate::ir::problem::{Problem, Strided};
 use crate::{DType, Element, Result};
@@ -97,7 +97,7 @@ impl<'a> Trial<'a> {
         Ok(trial)
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<()> {
+    fn run(&mut self, plan: &CudaPlan) -> Result<()> {
         if self.workspace.len() < plan.workspace_bytes() {
             self.workspace = Buffer::for_overwrite(self.stream, plan.workspace_bytes())?;
         }
@@ -118,7 +118,7 @@ impl<'a> Trial<'a> {
 
     /// Runs `plan` over outputs that hold a known value, and says whether it leaves in them what
     /// the first plan did, gaps included. Without `kernels` there is nothing to compare with.
-    pub(super) fn agrees(&mut self, plan: &Plan, kernels: Option<&Kernels>) -> Result<bool> {
+    pub(super) fn agrees(&mut self, plan: &CudaPlan, kernels: Option<&Kernels>) -> Result<bool> {
         for (_, buffer) in &mut self.outputs {
             // This byte makes a modest number in every type.
             self.stream.fill_bytes(buffer, 0x3f)?;
@@ -137,7 +137,7 @@ impl<'a> Trial<'a> {
         };
         for ((dtype, actual), expected) in self.outputs.iter().zip(expected) {
             let (kernel, mut largest) = (
-                kernels.get(&Source::compare(*dtype))?,
+                kernels.get(&KernelSource::compare(*dtype))?,
                 Buffer::<f32>::zeroed(self.stream, 2)?,
             );
             let mut launch = kernel.on(self.stream)?;
@@ -165,7 +165,7 @@ impl<'a> Trial<'a> {
     }
 
     /// The seconds that one run takes, from as many runs as fill about `span` seconds.
-    pub(super) fn time(&mut self, plan: &Plan, span: f64) -> Result<f64> {
+    pub(super) fn time(&mut self, plan: &CudaPlan, span: f64) -> Result<f64> {
         let once = self.batch(plan, 1)?;
         match (span / once.max(2e-6)) as usize {
             0 | 1 => Ok(once),
@@ -173,7 +173,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn batch(&mut self, plan: &Plan, runs: usize) -> Result<f64> {
+    fn batch(&mut self, plan: &CudaPlan, runs: usize) -> Result<f64> {
         if runs > 1 {
             // The clock starts behind this run, so the host's lead-in is not counted.
             self.run(plan)?;

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use cuda_safe::Cubin;
 
 use super::choose::{self, Choice};
-use super::generate::{self, Breadth, Candidate, Recipe, Source, Tiling};
+use super::generate::{self, Breadth, KernelSource, RatedTiling, Recipe, Tiling};
 use super::trial::Trial;
 use super::vendor::Variant;
-use super::{Backend, Plan, Routed, Shared, launch};
+use super::{CudaBackend, CudaPlan, Routed, Shared, launch};
 use crate::backend::PlanOptions;
 use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
@@ -30,12 +30,12 @@ const PATIENCE: usize = 10;
 const SEARCH_SHARE: f64 = 0.9;
 
 /// A plan that gave the right result.
-struct Entry {
+struct Contestant {
     seconds: f64,
     choice: Choice,
-    plan: Plan,
+    plan: CudaPlan,
     /// To be stored if it wins.
-    code: Vec<(Source, Cubin)>,
+    code: Vec<(KernelSource, Cubin)>,
 }
 
 /// Decides which candidate to compile next.
@@ -44,7 +44,7 @@ struct Picker {
 }
 
 struct Prospect {
-    candidate: Candidate,
+    candidate: RatedTiling,
     /// How much like it the candidates already started are, and those already timed.
     started: f64,
     timed: f64,
@@ -53,7 +53,7 @@ struct Prospect {
 }
 
 impl Picker {
-    fn new(candidates: Vec<Candidate>) -> Self {
+    fn new(candidates: Vec<RatedTiling>) -> Self {
         let untried = |candidate| Prospect {
             candidate,
             started: 0.0,
@@ -66,7 +66,7 @@ impl Picker {
     }
 
     /// Takes the candidate that could well be fastest, unless none could beat `best` seconds.
-    fn next(&mut self, best: f64) -> Option<Candidate> {
+    fn next(&mut self, best: f64) -> Option<RatedTiling> {
         let hope = |prospect: &Prospect| {
             let expected =
                 prospect.candidate.seconds.ln() + prospect.error / (prospect.timed + 0.1);
@@ -85,7 +85,7 @@ impl Picker {
         Some(taken)
     }
 
-    fn learn(&mut self, candidate: &Candidate, seconds: f64) {
+    fn learn(&mut self, candidate: &RatedTiling, seconds: f64) {
         let error = (seconds / candidate.seconds).ln();
         self.near(&candidate.tiling, |prospect, likeness| {
             prospect.timed += likeness;
@@ -109,18 +109,18 @@ struct Tuner<'a> {
     start: Instant,
     budget: Duration,
     /// The fastest so far, in order.
-    leaders: Vec<Entry>,
+    leaders: Vec<Contestant>,
     /// Candidates timed since the last that gained 2%.
     fruitless: usize,
 }
 
 /// The fastest plan found in about `budget`; `None` if no candidate worked.
 pub(super) fn tune(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Problem,
     budget: Duration,
     options: &PlanOptions<'_>,
-) -> Result<Option<(Choice, Plan)>> {
+) -> Result<Option<(Choice, CudaPlan)>> {
     let (shared, start) = (&*backend.shared, Instant::now());
 
     let mut tuner = Tuner {
@@ -257,18 +257,18 @@ impl Tuner<'_> {
 
     fn try_generated(
         &mut self,
-        candidate: &Candidate,
+        candidate: &RatedTiling,
         recipe: Recipe,
-        code: Vec<(Source, Cubin)>,
+        code: Vec<(KernelSource, Cubin)>,
     ) -> Result<Option<f64>> {
         let kernels = code
             .iter()
             .map(|(_, cubin)| super::compile::load(&self.shared.kernels.device, cubin))
             .collect::<Result<_>>()?;
-        let plan = launch::Plan::new(self.problem, recipe, kernels);
+        let plan = launch::GeneratedPlan::new(self.problem, recipe, kernels);
         self.enter(
             Choice::Generated(candidate.tiling.clone()),
-            Plan(Routed::Generated(plan)),
+            CudaPlan(Routed::Generated(plan)),
             code,
         )
     }
@@ -277,8 +277,8 @@ impl Tuner<'_> {
     fn enter(
         &mut self,
         choice: Choice,
-        plan: Plan,
-        code: Vec<(Source, Cubin)>,
+        plan: CudaPlan,
+        code: Vec<(KernelSource, Cubin)>,
     ) -> Result<Option<f64>> {
         let kernels = Some(&self.shared.kernels).filter(|_| !matches!(choice, Choice::Cutensor(_)));
         match self.trial.agrees(&plan, kernels) {
@@ -297,7 +297,7 @@ impl Tuner<'_> {
         } else {
             self.fruitless + 1
         };
-        self.leaders.push(Entry {
+        self.leaders.push(Contestant {
             seconds,
             choice,
             plan,
@@ -312,7 +312,7 @@ impl Tuner<'_> {
     }
 
     /// Times the close finalists again, in turns, now that no compiler disturbs the host.
-    fn run_off(mut self) -> Result<Option<Entry>> {
+    fn run_off(mut self) -> Result<Option<Contestant>> {
         let best = self.best();
         self.leaders
             .retain(|entry| entry.seconds < 1.2 * best + 1e-5);
@@ -338,7 +338,7 @@ impl Tuner<'_> {
     }
 }
 
-fn compile(shared: &Shared, recipe: Recipe) -> Result<(Recipe, Vec<(Source, Cubin)>)> {
+fn compile(shared: &Shared, recipe: Recipe) -> Result<(Recipe, Vec<(KernelSource, Cubin)>)> {
     let code = recipe.launches.iter().map(|launch| {
         Ok((
             launch.source.clone(),

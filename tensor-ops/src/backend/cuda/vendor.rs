@@ -98,14 +98,14 @@ fn compute_type(problem: &Contraction) -> ComputeDescriptor {
     }
 }
 
-pub(super) struct Plan {
+pub(super) struct CutensorPlan {
     plan: cutensor::Plan<kind::Contraction>,
     accumulate: bool,
     dtype: DType,
     pub(super) variant: Variant,
 }
 
-impl Plan {
+impl CutensorPlan {
     /// `problem` is one that [`for_cutensor`](super::rewrite::for_cutensor) leaves alone.
     pub(super) fn new(shared: &Shared, problem: &Contraction, variant: Variant) -> Result<Self> {
         let operands = [&problem.a, &problem.b, &problem.out];

@@ -20,13 +20,13 @@ struct Winner<Choice> {
 
 /// The plan of a stored winner that was tuned for long enough, or else of a new one if tuning is
 /// asked for. Gives `None` if there is neither, or no room to tune.
-pub(super) fn recall_or_tune<Choice: Serialize + DeserializeOwned, Plan>(
+pub(super) fn recall_or_tune<Choice: Serialize + DeserializeOwned, P>(
     shared: &Shared,
     problem: &dyn Debug,
     options: &PlanOptions<'_>,
-    build: impl FnOnce(&Choice) -> Option<Plan>,
-    tune: impl FnOnce(Duration) -> Result<Option<(Choice, Plan)>>,
-) -> Result<Option<Plan>> {
+    build: impl FnOnce(&Choice) -> Option<P>,
+    tune: impl FnOnce(Duration) -> Result<Option<(Choice, P)>>,
+) -> Result<Option<P>> {
     let (store, key) = (
         &shared.kernels.builder.store,
         key(shared, problem, options.route),

@@ -24,9 +24,10 @@ use faer::linalg::temp_mat_scratch;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
 use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, get_global_parallelism as parallelism};
+use rand::rngs::ChaCha12Rng;
+use rand::{RngExt, SeedableRng};
 
 use crate::base::host_memory::{check_room, host_exhausted};
-use crate::ir::Distribution;
 use crate::{Element, Error, Result};
 
 /// `f64` or `Complex64`.
@@ -170,7 +171,8 @@ fn checked<W: Double>(
 ) -> Result<Spectral<W>> {
     let ((height, width), size) = (a.shape(), a.norm_l2());
     let rounding = f64::EPSILON * (64.0 + 8.0 * (width as f64).sqrt());
-    let mut draw = Distribution::Uniform.sampler::<f64>(0x5eed);
+    let mut random = ChaCha12Rng::seed_from_u64(0x5eed);
+    let mut draw = || random.random::<f64>();
     let mut noise = |deviation: f64| W::from_f64_impl((draw() - 0.5) * 12_f64.sqrt() * deviation);
     for (threshold, tolerance) in [(128, rounding), (usize::MAX, 16.0 * rounding)] {
         let zeros = |height| matrix((height, width), |_, _| W::zeroed());

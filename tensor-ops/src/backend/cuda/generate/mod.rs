@@ -50,13 +50,13 @@ pub(super) const FILES: [(&str, &str); 16] = [
 
 /// One of [`FILES`] with its constants. Its entry point is `run`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Source {
+pub(super) struct KernelSource {
     pub(super) file: &'static str,
     /// The text of `problem.h`.
     pub(super) header: String,
 }
 
-impl Source {
+impl KernelSource {
     /// The kernel that compares two arrays of this type.
     pub(super) fn compare(dtype: DType) -> Self {
         Self {
@@ -79,8 +79,8 @@ pub(super) enum Argument {
 
 /// One kernel launch. The host scalars follow the pointers.
 #[derive(Clone, Debug)]
-pub(super) struct Launch {
-    pub(super) source: Source,
+pub(super) struct KernelLaunch {
+    pub(super) source: KernelSource,
     pub(super) grid: Grid,
     pub(super) arguments: Vec<Argument>,
     /// The type in which the kernel reads each host scalar.
@@ -90,7 +90,7 @@ pub(super) struct Launch {
 /// The launches that compute a problem: one, or two when blocks share a long sum.
 #[derive(Clone, Debug)]
 pub(super) struct Recipe {
-    pub(super) launches: Vec<Launch>,
+    pub(super) launches: Vec<KernelLaunch>,
     /// The size of one output's partial sums, a multiple of 256.
     pub(super) partial_bytes: usize,
     /// A few words for the printed plan.
@@ -110,13 +110,13 @@ impl Recipe {
 /// Every decision behind a recipe.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Tiling {
-    Product(product::Tiling),
-    Map(map::Tiling),
+    Product(product::ProductTiling),
+    Map(map::MapTiling),
 }
 
 /// A tiling, and how long the cost model expects it to take.
 #[derive(Clone, Debug)]
-pub(super) struct Candidate {
+pub(super) struct RatedTiling {
     pub(super) tiling: Tiling,
     pub(super) seconds: f64,
 }
@@ -133,7 +133,7 @@ pub(super) enum Breadth {
 }
 
 /// Tilings of `problem`, the most promising first. There are none if it is too large to index.
-pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Vec<Candidate> {
+pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Vec<RatedTiling> {
     let mut found = match breadth {
         Breadth::SameBits => Vec::new(),
         _ => map::candidates(&map::as_map_reduce(problem), card),

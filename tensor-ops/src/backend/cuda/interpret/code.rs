@@ -140,7 +140,7 @@ pub(super) struct Code {
     pub(super) statements: Vec<Statement>,
 }
 
-struct Writer<'a> {
+struct CodeWriter<'a> {
     code: Code,
     problem: &'a MapReduce,
     varies: &'a dyn Fn(&Strided) -> [bool; 2],
@@ -164,7 +164,7 @@ impl Code {
             statements: Vec::new(),
         };
         let nodes = vec![None; problem.nodes.len()];
-        let mut writer = Writer {
+        let mut writer = CodeWriter {
             code,
             problem,
             varies,
@@ -228,7 +228,7 @@ impl Code {
     }
 }
 
-impl Writer<'_> {
+impl CodeWriter<'_> {
     fn slot(&mut self, dtype: DType, varies: [bool; 2]) -> Location {
         self.code.slots.push(Area { dtype, varies });
         Location::Slot(self.code.slots.len() - 1)

@@ -5,7 +5,7 @@ use cuda_safe::Grid;
 use smallvec::SmallVec;
 
 use super::code::{Area, Build, Code, Location, type_code};
-use super::tile::{Groups, ModeGroup, Tile};
+use super::tile::{InterpreterTile, ModeGroup, ModeGroups};
 use crate::DType;
 use crate::backend::cuda::shipped::RESIZABLE;
 use crate::base::Scalar;
@@ -140,7 +140,7 @@ impl Encoded {
     /// It is `None` if the parameter would be too long.
     pub(super) fn new(
         problem: &MapReduce,
-        (groups, code, tile): (&Groups, &Code, &Tile),
+        (groups, code, tile): (&ModeGroups, &Code, &InterpreterTile),
         starts: &[Start],
         split_bytes: usize,
         brief: bool,
@@ -367,7 +367,7 @@ fn share_out(
     slot: Area,
     is_load: bool,
     (inner, width): (usize, usize),
-    tile: &Tile,
+    tile: &InterpreterTile,
     lanes: usize,
 ) {
     let (size, mut lengths) = (slot.dtype.size(), tile.lengths);

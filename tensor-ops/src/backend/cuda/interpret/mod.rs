@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use code::Code;
 pub(super) use code::type_code;
 use encode::{Encoded, Start};
-use tile::{Groups, Tile};
+use tile::{InterpreterTile, ModeGroups};
 
 use super::generate::Card;
 use super::{Memory, Shared, launch};
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 
 /// The launches that compute a problem: one, or two when blocks share a long sum. They number its
 /// memory with the inputs first, then the outputs, then the workspace.
-pub(super) struct Script {
+pub(super) struct InterpreterCall {
     pub(super) launches: Vec<Encoded>,
     pub(super) workspace_bytes: usize,
     /// What the cost model expects.
@@ -31,7 +31,7 @@ pub(super) struct Script {
     pub(super) summary: String,
 }
 
-impl Script {
+impl InterpreterCall {
     /// The workspace is at most `room` bytes.
     pub(super) fn new(problem: &MapReduce, card: &Card, room: usize) -> Result<Self> {
         let starts = Vec::from_iter((0..problem.operands().count()).map(|memory| (memory, 0)));
@@ -40,7 +40,7 @@ impl Script {
     }
 
     fn over(problem: &MapReduce, mut starts: Vec<Start>, card: &Card, room: usize) -> Option<Self> {
-        let groups = Groups::new(problem);
+        let groups = ModeGroups::new(problem);
         let mut code = Code::new(problem, &|operand| groups.varies(operand));
         let kept = groups
             .0
@@ -57,7 +57,7 @@ impl Script {
             .checked_next_multiple_of(16)?;
         let most_splits =
             room / ALIGNMENT * ALIGNMENT / split_bytes.saturating_mul(code.totals.len().max(1));
-        let (seconds, tile) = Tile::choose(problem, &groups, &code, card, most_splits)?;
+        let (seconds, tile) = InterpreterTile::choose(problem, &groups, &code, card, most_splits)?;
         // The next kernel gains from an early start only after a short one.
         let brief = seconds < 5.0 * Card::LAUNCH;
         if tile.splits == 1 {
@@ -151,7 +151,7 @@ impl Script {
 }
 
 pub(super) struct InterpretedPlan {
-    pub(super) script: Script,
+    pub(super) script: InterpreterCall,
     /// One for each launch.
     kernels: Vec<Kernel>,
     needs: Vec<(usize, usize)>,
@@ -159,7 +159,7 @@ pub(super) struct InterpretedPlan {
 
 impl InterpretedPlan {
     pub(super) fn new(shared: &Shared, problem: &MapReduce, room: usize) -> Result<Self> {
-        let script = Script::new(problem, &shared.card, room)?;
+        let script = InterpreterCall::new(problem, &shared.card, room)?;
         let launches = script.launches.iter();
         let kernels = launches.map(|launch| {
             shared

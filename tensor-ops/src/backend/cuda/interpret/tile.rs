@@ -20,7 +20,7 @@ pub(super) struct ModeGroup {
 
 /// The groups X and Y. Neighbouring threads stand along X.
 #[derive(Debug)]
-pub(super) struct Groups(pub(super) [ModeGroup; 2]);
+pub(super) struct ModeGroups(pub(super) [ModeGroup; 2]);
 
 fn elements(operand: &Strided, extents: &[usize]) -> f64 {
     let moving = extents
@@ -36,7 +36,7 @@ fn order(operand: &Strided) -> PerMode<usize> {
     modes
 }
 
-impl Groups {
+impl ModeGroups {
     /// X starts with the fastest mode of the largest operand. A reduction that keeps some modes
     /// has those in one group. Otherwise Y starts with the fastest mode of another large operand.
     pub(super) fn new(problem: &MapReduce) -> Self {
@@ -116,7 +116,7 @@ impl Groups {
 
 /// How a block's threads cover its tile, and how blocks cover the groups.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tile {
+pub(super) struct InterpreterTile {
     pub(super) threads: usize,
     /// The threads along X.
     pub(super) team: usize,
@@ -133,7 +133,7 @@ pub(super) struct Tile {
     lanes: usize,
 }
 
-impl Tile {
+impl InterpreterTile {
     pub(super) fn slot_bytes(&self, Area { dtype, varies }: Area) -> usize {
         let cells =
             [1, self.pitch][usize::from(varies[0])] * [1, self.lengths[1]][usize::from(varies[1])];
@@ -143,7 +143,7 @@ impl Tile {
     /// The tile that should be fastest, and its seconds. Sums are split at most `most_splits` ways.
     pub(super) fn choose(
         problem: &MapReduce,
-        groups: &Groups,
+        groups: &ModeGroups,
         code: &Code,
         card: &Card,
         most_splits: usize,

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 
 use super::vendor::{CusparseMethod, CusparsePlan};
 use crate::Result;
-use crate::backend::cuda::{self, Backend, Memory};
+use crate::backend::cuda::{self, CudaBackend, Memory};
 use crate::backend::{Effort, PlanOptions, Version};
 use crate::base::Scalar;
 use crate::ir::pattern::{Indices, with_csr};
@@ -27,7 +27,7 @@ pub(super) struct Resident {
     /// Its CSR arrays.
     structures: Mutex<Vec<(cuda_safe::Device, Structure)>>,
     /// The plans that are in use. They own device memory, so no cache keeps them alive.
-    pub(super) plans: Mutex<Vec<(super::Purpose, u8, Weak<cuda::Plan>)>>,
+    pub(super) plans: Mutex<Vec<(super::Purpose, u8, Weak<cuda::CudaPlan>)>>,
 }
 
 /// The pattern as CSR, which is uploaded once for each card.
@@ -84,7 +84,7 @@ pub(super) fn slices(problem: &Sparse) -> Option<Vec<i32>> {
 
 impl SlicedEll {
     pub(super) fn new(
-        backend: &Backend,
+        backend: &CudaBackend,
         problem: &Sparse,
         captured: super::SparsePlan,
     ) -> Result<Self> {
@@ -173,7 +173,7 @@ mod tests {
             aligned: true,
             deterministic: false,
         };
-        let backend = Backend::open(0)?;
+        let backend = CudaBackend::open(0)?;
         let captured = Box::new(SparseChoice::Cusparse(CusparseMethod::Default));
         let plan = SparseChoice::Sliced(captured).build(&backend, &problem)?;
         let (stream, bytes) = (backend.stream(), ROWS * size_of::<f64>());

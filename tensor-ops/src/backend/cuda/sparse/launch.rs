@@ -8,7 +8,7 @@ use cuda_safe::{Buffer, Frozen, Kernel, Stream};
 use super::recipe::{Parameter, SparseRecipe, SparseTiling};
 use crate::Result;
 use crate::backend::cuda::launch::{check, scalar_slots};
-use crate::backend::cuda::{Backend, Memory};
+use crate::backend::cuda::{CudaBackend, Memory};
 use crate::base::Scalar;
 use crate::ir::Sparse;
 
@@ -24,7 +24,11 @@ pub(in crate::backend::cuda) struct SparseKernels {
 }
 
 impl SparseKernels {
-    pub(super) fn new(backend: &Backend, problem: &Sparse, tiling: &SparseTiling) -> Result<Self> {
+    pub(super) fn new(
+        backend: &CudaBackend,
+        problem: &Sparse,
+        tiling: &SparseTiling,
+    ) -> Result<Self> {
         let (stream, mut recipe) = (backend.stream(), tiling.recipe(problem)?);
         let mut loaded = Vec::new();
         for launch in &mut recipe.launches {

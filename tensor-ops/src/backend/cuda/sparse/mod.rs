@@ -18,7 +18,7 @@ use cuda_safe::Stream;
 use cuda_safe::cusparse::{Handle, SharedHandle};
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Memory, Routed};
+use super::{CudaBackend, Memory, Routed};
 use crate::backend::{Effort, PlanOptions};
 use crate::base::Scalar;
 use crate::ir::{Sparse, SparseOp};
@@ -99,12 +99,12 @@ fn name(problem: &Sparse) -> &'static str {
     }
 }
 
-impl Backend {
+impl CudaBackend {
     pub(crate) fn plan_sparse(
         &self,
         problem: &Sparse,
         options: &PlanOptions<'_>,
-    ) -> Result<Arc<super::Plan>> {
+    ) -> Result<Arc<super::CudaPlan>> {
         let purpose = (
             self.stream.device().clone(),
             problem.operation.clone(),
@@ -121,7 +121,9 @@ impl Backend {
         if let Some(plan) = known {
             return Ok(plan);
         }
-        let plan = Arc::new(super::Plan(Routed::Sparse(plan(self, problem, options)?)));
+        let plan = Arc::new(super::CudaPlan(Routed::Sparse(plan(
+            self, problem, options,
+        )?)));
         let mut plans = plans.lock();
         plans.retain(|(.., plan)| plan.strong_count() > 0);
         plans.push((purpose, level, Arc::downgrade(&plan)));
@@ -140,7 +142,11 @@ impl Backend {
 
 impl SparseChoice {
     /// The choices that a route allows, in CSR and COO. Without tuning, the first that works is used.
-    fn all(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<Vec<Self>> {
+    fn all(
+        backend: &CudaBackend,
+        problem: &Sparse,
+        options: &PlanOptions<'_>,
+    ) -> Result<Vec<Self>> {
         let reused = options.effort != Effort::OneShot;
         let tilings = recipe::tilings(problem, &backend.shared.card, reused);
         let generated = tilings.into_iter().map(Self::Generated);
@@ -158,7 +164,7 @@ impl SparseChoice {
         })
     }
 
-    fn build(&self, backend: &Backend, problem: &Sparse) -> Result<SparsePlan> {
+    fn build(&self, backend: &CudaBackend, problem: &Sparse) -> Result<SparsePlan> {
         Ok(match self {
             Self::Generated(tiling) => {
                 SparsePlan::Generated(launch::SparseKernels::new(backend, problem, tiling)?)
@@ -176,7 +182,7 @@ impl SparseChoice {
     }
 }
 
-fn plan(backend: &Backend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<SparsePlan> {
+fn plan(backend: &CudaBackend, problem: &Sparse, options: &PlanOptions<'_>) -> Result<SparsePlan> {
     let choices = SparseChoice::all(backend, problem, options)?;
     // Timings vary, and with them the choice and the order of its sums.
     if let (Effort::Tuned { .. }, false) = (options.effort, problem.deterministic)

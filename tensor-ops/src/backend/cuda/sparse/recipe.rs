@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::motifs::Motifs;
 use super::popular;
 use super::schedule::{Task, TaskList, encode};
-use crate::backend::cuda::generate::{Card, Source, type_name};
+use crate::backend::cuda::generate::{Card, KernelSource, type_name};
 use crate::ir::{Pattern, Sparse, SparseOp, Values};
 use crate::{Error, Result};
 
@@ -152,7 +152,7 @@ pub(super) enum Parameter {
 }
 
 pub(super) struct SparseLaunch {
-    pub(super) source: Source,
+    pub(super) source: KernelSource,
     pub(super) grid: Grid,
     pub(super) arguments: Vec<Parameter>,
     pub(super) tasks: Vec<u8>,
@@ -247,7 +247,7 @@ impl SparseTiling {
             let grid = Grid::linear(blocks as u32, 32 * warps as u32);
             let header = header.clone();
             Ok::<_, Error>(SparseLaunch {
-                source: Source { file, header },
+                source: KernelSource { file, header },
                 grid: grid.with_shared_bytes(shared as u32),
                 arguments,
                 tasks: bytes,

@@ -8,7 +8,7 @@ use cuda_safe::{Buffer, Stream, View, ViewMut};
 
 use super::vendor::row_major;
 use crate::Result;
-use crate::backend::cuda::Backend;
+use crate::backend::cuda::CudaBackend;
 use crate::base::with_element;
 use crate::ir::Triangular;
 
@@ -79,7 +79,7 @@ impl<T: Value> Analysis for Typed<T> {
 
 impl CusparseSolve {
     pub(crate) fn new(
-        backend: &Backend,
+        backend: &CudaBackend,
         problem: &Triangular,
         values: View<'_, u8>,
     ) -> Result<Self> {

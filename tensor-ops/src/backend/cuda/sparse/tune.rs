@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{SparseChoice, SparsePlan, formats};
 use crate::backend::PlanOptions;
 use crate::backend::cuda::trial::Trial;
-use crate::backend::cuda::{self, Backend, Routed, winner};
+use crate::backend::cuda::{self, CudaBackend, Routed, winner};
 use crate::ir::Sparse;
 use crate::{Result, Route};
 
@@ -17,7 +17,7 @@ const SAMPLES: usize = 64;
 
 /// The fastest of `choices`, or `None` if there is no room to time any.
 pub(super) fn tuned(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Sparse,
     choices: &[SparseChoice],
     options: &PlanOptions<'_>,
@@ -42,7 +42,7 @@ pub(super) fn tuned(
 }
 
 fn race(
-    backend: &Backend,
+    backend: &CudaBackend,
     problem: &Sparse,
     choices: &[SparseChoice],
     budget: Duration,
@@ -53,27 +53,28 @@ fn race(
     let terms = problem.flops() / 2.0 / output as f64;
     let mut trial = Trial::over(backend.stream(), &inputs, &[(dtype, output)], terms)?;
     let kernels = Some(&backend.shared.kernels).filter(|kernels| kernels.compiler().is_ok());
-    let mut best: Option<(f64, SparseChoice, cuda::Plan)> = None;
-    let mut enter =
-        |choice: SparseChoice, best: &mut Option<(f64, SparseChoice, cuda::Plan)>| -> Result<()> {
-            let plan = match choice.build(backend, problem) {
-                Ok(plan) => cuda::Plan(Routed::Sparse(plan)),
-                Err(reason) => {
-                    tracing::debug!(?choice, %reason, "skipping a candidate");
-                    return Ok(());
-                }
-            };
-            if !trial.agrees(&plan, kernels)? {
-                tracing::warn!(?choice, ?problem, "a candidate disagrees with the first");
+    let mut best: Option<(f64, SparseChoice, cuda::CudaPlan)> = None;
+    let mut enter = |choice: SparseChoice,
+                     best: &mut Option<(f64, SparseChoice, cuda::CudaPlan)>|
+     -> Result<()> {
+        let plan = match choice.build(backend, problem) {
+            Ok(plan) => cuda::CudaPlan(Routed::Sparse(plan)),
+            Err(reason) => {
+                tracing::debug!(?choice, %reason, "skipping a candidate");
                 return Ok(());
             }
-            let seconds = trial.time(&plan, SPAN)?;
-            tracing::debug!(?choice, seconds, "timed a candidate");
-            if best.as_ref().is_none_or(|(least, ..)| seconds < *least) {
-                *best = Some((seconds, choice, plan));
-            }
-            Ok(())
         };
+        if !trial.agrees(&plan, kernels)? {
+            tracing::warn!(?choice, ?problem, "a candidate disagrees with the first");
+            return Ok(());
+        }
+        let seconds = trial.time(&plan, SPAN)?;
+        tracing::debug!(?choice, seconds, "timed a candidate");
+        if best.as_ref().is_none_or(|(least, ..)| seconds < *least) {
+            *best = Some((seconds, choice, plan));
+        }
+        Ok(())
+    };
 
     let start = Instant::now();
     // The first two of each route are always timed.

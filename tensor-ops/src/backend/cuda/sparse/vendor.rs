@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::formats;
-use crate::backend::cuda::{Backend, Memory};
+use crate::backend::cuda::{CudaBackend, Memory};
 use crate::base::{Scalar, with_element};
 use crate::ir::{Sparse, SparseOp, Values};
 use crate::{Element, Result};
@@ -70,7 +70,7 @@ pub(in crate::backend::cuda) struct CusparsePlan {
 impl CusparsePlan {
     /// `structure` is the problem's pattern in the variant's format.
     pub(super) fn over(
-        backend: &Backend,
+        backend: &CudaBackend,
         problem: &Sparse,
         variant: CusparseMethod,
         structure: Structure,
@@ -89,7 +89,7 @@ impl CusparsePlan {
     }
 
     pub(super) fn new(
-        backend: &Backend,
+        backend: &CudaBackend,
         problem: &Sparse,
         variant: CusparseMethod,
     ) -> Result<Self> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rand::rngs::StdRng;
 
-use crate::backend::cuda::generate::{Argument, FILES, Recipe, Source, as_map_reduce};
+use crate::backend::cuda::generate::{Argument, FILES, KernelSource, Recipe, as_map_reduce};
 use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::Case;
 use crate::ir::problem::Problem;
@@ -24,13 +24,13 @@ fn succeed(command: &mut Command) -> Result<(), String> {
 }
 
 /// The source of a shipped module, whose file has this text.
-pub(super) fn shipped(module: &str, text: &str) -> Source {
+pub(super) fn shipped(module: &str, text: &str) -> KernelSource {
     let prefix = format!("// module {module}:");
     let macros = text
         .lines()
         .find_map(|line| line.strip_prefix(&prefix))
         .unwrap();
-    Source {
+    KernelSource {
         file: "problem.h",
         header: macros.replace(' ', "\n#define ").replace('=', " ") + "\n" + text,
     }
@@ -39,7 +39,7 @@ pub(super) fn shipped(module: &str, text: &str) -> Source {
 /// Runs one kernel. Each argument is a file in `folder`, with the alignment that it gets.
 pub(in crate::backend::cuda) fn run(
     folder: &Path,
-    source: &Source,
+    source: &KernelSource,
     grid: cuda_safe::Grid,
     files: &[(String, u32)],
 ) -> Result<(), String> {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::{TYPES, emulate, problems};
 use crate::backend::cuda::generate::{Card, as_map_reduce};
-use crate::backend::cuda::interpret::{Script, type_code};
+use crate::backend::cuda::interpret::{InterpreterCall, type_code};
 use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::{self, Case, decode};
 use crate::base::Scalar;
@@ -28,7 +28,7 @@ void run(size_t* places, char* program) {
 
 /// Runs a problem and compares it with the reference. Each build is made once under `root`.
 fn check(root: &Path, problem: &MapReduce, card: &Card, tolerance: f64) -> String {
-    let script = Script::new(problem, card, usize::MAX).unwrap();
+    let script = InterpreterCall::new(problem, card, usize::MAX).unwrap();
     let case = Case::new(problem, &mut StdRng::seed_from_u64(1));
     let mut memory = case.bytes();
     memory.push(vec![0xff; script.workspace_bytes]);
@@ -140,7 +140,7 @@ fn every_problem_has_a_script_that_fits_a_small_card() {
         .map(|(problem, _)| Problem::MapReduce(problem));
     for problem in random.chain(written) {
         for room in [0, 4096, usize::MAX] {
-            let script = Script::new(&as_map_reduce(&problem), &card, room).unwrap();
+            let script = InterpreterCall::new(&as_map_reduce(&problem), &card, room).unwrap();
             assert!(script.workspace_bytes <= room);
             assert!(
                 script

@@ -14,7 +14,7 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::compile::compile;
-use super::generate::{self, Breadth, Card, Recipe, Source};
+use super::generate::{self, Breadth, Card, KernelSource, Recipe};
 use crate::backend::reference;
 use crate::ir::problem::Problem;
 use crate::{DType, Precision};
@@ -37,7 +37,7 @@ fn recipes(problem: &Problem, card: &Card, breadth: Breadth) -> impl Iterator<It
 
 /// The flags of a recipe that select code within the kernels.
 fn features(recipe: &Recipe) -> BTreeSet<String> {
-    let Source { file, header } = &recipe.launches[0].source;
+    let KernelSource { file, header } = &recipe.launches[0].source;
     let flags = header
         .lines()
         .map(str::trim)
@@ -79,7 +79,7 @@ fn sdk_every_family_compiles_for_every_type() {
                     family("ab,ba->", &[1001, 4096], &|summary| {
                         summary.contains("reduction split")
                     }),
-                    Some(Source::compare(dtype)),
+                    Some(KernelSource::compare(dtype)),
                 ]);
             }
             for (family, source) in sources.into_iter().enumerate() {

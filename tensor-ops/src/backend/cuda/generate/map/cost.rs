@@ -1,7 +1,7 @@
 //! Predicts how long a map-reduce tiling takes.
 
 use super::emit::{Finish, is_staged};
-use super::{Ordered, Tiling};
+use super::{MapTiling, Ordered};
 use crate::backend::cuda::generate::Card;
 use crate::backend::cuda::generate::boxes::{self, Runs};
 use crate::backend::cuda::generate::card::blend;
@@ -10,7 +10,7 @@ use crate::ir::problem::{MapReduce, Strided};
 /// `doubt` scales the time of a problem that is large enough to stream.
 pub(super) fn seconds(
     ordered: &Ordered<'_>,
-    tiling: &Tiling,
+    tiling: &MapTiling,
     card: &Card,
     doubt: f64,
 ) -> Option<f64> {
@@ -34,7 +34,7 @@ pub(super) fn seconds(
 }
 
 /// Memory traffic at the tile's run lengths, or the instructions if they take longer.
-fn streaming_seconds(ordered: &Ordered<'_>, tiling: &Tiling, card: &Card) -> f64 {
+fn streaming_seconds(ordered: &Ordered<'_>, tiling: &MapTiling, card: &Card) -> f64 {
     let MapReduce {
         extents,
         inputs,
@@ -61,7 +61,7 @@ fn streaming_seconds(ordered: &Ordered<'_>, tiling: &Tiling, card: &Card) -> f64
 
 /// What the busiest multiprocessor takes when the operands are in the cache, which decides between
 /// the tilings of a small problem. The weights follow timings of such problems on an H200.
-fn cycles(ordered: &Ordered<'_>, tiling: &Tiling, card: &Card) -> Option<f64> {
+fn cycles(ordered: &Ordered<'_>, tiling: &MapTiling, card: &Card) -> Option<f64> {
     let (problem, lengths, threads) = (ordered.problem, &tiling.lengths, tiling.threads);
     let (boxes, lead) = (ordered.boxes(lengths)?, ordered.lead(tiling)?);
     let blocks = (boxes.tiles * tiling.splits).div_ceil(card.multiprocessors) as f64;

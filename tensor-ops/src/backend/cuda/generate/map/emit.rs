@@ -2,11 +2,11 @@
 
 use cuda_safe::Grid;
 
-use super::{Ordered, Tiling};
+use super::{MapTiling, Ordered};
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Boxes, Runs, Walk};
 use crate::backend::cuda::generate::header::{Header, type_name};
-use crate::backend::cuda::generate::{Card, SCALARS, Source};
+use crate::backend::cuda::generate::{Card, KernelSource, SCALARS};
 use crate::ir::problem::{MapReduce, Node, Output, PerMode, Strided};
 
 /// Whether the leading order would read an input in scraps, where its own order would not.
@@ -31,7 +31,7 @@ pub(super) struct Finish {
 }
 
 impl Finish {
-    pub(super) fn new(ordered: &Ordered<'_>, tiling: &Tiling, lead: &Walk) -> Self {
+    pub(super) fn new(ordered: &Ordered<'_>, tiling: &MapTiling, lead: &Walk) -> Self {
         let summing = ordered
             .problem
             .outputs
@@ -134,13 +134,13 @@ fn expression(problem: &MapReduce) -> Option<String> {
 
 pub(super) fn kernel(
     ordered: &Ordered<'_>,
-    tiling: &Tiling,
+    tiling: &MapTiling,
     split_stride: usize,
     card: &Card,
-) -> Option<(Source, Grid)> {
+) -> Option<(KernelSource, Grid)> {
     let (
         problem,
-        &Tiling {
+        &MapTiling {
             ref lengths,
             threads,
             splits,
@@ -261,7 +261,7 @@ pub(super) fn kernel(
     let grid = Grid::linear(blocks as u32, threads as u32).with_shared_bytes(shared_bytes as u32);
     (shared_bytes <= card.shared_bytes).then(|| {
         (
-            Source {
+            KernelSource {
                 file: "map_reduce.cu",
                 header: header.finish(),
             },

@@ -9,19 +9,19 @@ use serde::{Deserialize, Serialize};
 
 use self::emit::kernel;
 use super::boxes::{self, Boxes, Runs, Walk};
-use super::{Argument, Candidate, Card, Launch, Recipe};
+use super::{Argument, Card, KernelLaunch, RatedTiling, Recipe};
 use crate::DType;
 use crate::ir::problem::{MapReduce, Node, Output, PerMode, Problem, Strided};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::backend::cuda) struct Tiling {
+pub(in crate::backend::cuda) struct MapTiling {
     lengths: Vec<usize>,
     threads: usize,
     /// How many blocks share each sum.
     splits: usize,
 }
 
-impl Tiling {
+impl MapTiling {
     pub(super) fn distance(&self, other: &Self) -> f64 {
         let shape = boxes::octaves_apart(&self.lengths, &other.lengths);
         0.5 * (shape
@@ -167,8 +167,8 @@ impl<'a> Ordered<'a> {
     }
 
     /// How a tiling's threads share out a box.
-    fn lead(&self, tiling: &Tiling) -> Option<Walk> {
-        let Tiling {
+    fn lead(&self, tiling: &MapTiling) -> Option<Walk> {
+        let MapTiling {
             lengths, threads, ..
         } = tiling;
         let (order, vector) = (self.order.clone(), self.vector(lengths));
@@ -185,7 +185,7 @@ impl<'a> Ordered<'a> {
 
     /// A tiling whose threads each hold about `bytes` of every operand, in `waves` rounds of blocks
     /// if it splits the sum.
-    fn tiling(&self, card: &Card, threads: usize, bytes: usize, waves: usize) -> Option<Tiling> {
+    fn tiling(&self, card: &Card, threads: usize, bytes: usize, waves: usize) -> Option<MapTiling> {
         let extents = &self.problem.extents;
         let each = (bytes / self.widest()?).clamp(1, 16 * self.vector(extents));
         // A small problem gets smaller boxes, to reach every multiprocessor.
@@ -201,7 +201,7 @@ impl<'a> Ordered<'a> {
         } else {
             (4 * waves * card.multiprocessors / tiles).clamp(1, steps)
         };
-        Some(Tiling {
+        Some(MapTiling {
             lengths,
             threads,
             splits,
@@ -209,14 +209,14 @@ impl<'a> Ordered<'a> {
     }
 
     /// A tiling in which each of about `blocks` blocks does whole sums, so that one launch is enough.
-    fn unsplit(&self, threads: usize, blocks: usize) -> Tiling {
+    fn unsplit(&self, threads: usize, blocks: usize) -> MapTiling {
         let modes = self.problem.extents.iter().zip(&self.summed);
         let kept: f64 = modes
             .filter(|(_, summed)| !**summed)
             .map(|(&extent, _)| extent as f64)
             .product();
         let most_kept = (kept / blocks as f64).ceil() as usize;
-        Tiling {
+        MapTiling {
             lengths: self.grow(16 * threads, most_kept),
             threads,
             splits: 1,
@@ -224,7 +224,7 @@ impl<'a> Ordered<'a> {
     }
 
     /// The tilings worth timing, each with its predicted seconds.
-    fn tilings(&self, card: &Card) -> Vec<(f64, Tiling)> {
+    fn tilings(&self, card: &Card) -> Vec<(f64, MapTiling)> {
         let variants = [
             (256, 64, 2),
             (512, 64, 1),
@@ -252,7 +252,7 @@ impl<'a> Ordered<'a> {
         } else {
             1.03
         };
-        let mut found: Vec<(f64, Tiling)> = Vec::new();
+        let mut found: Vec<(f64, MapTiling)> = Vec::new();
         for tiling in all {
             let doubt = if found.is_empty() { 1.0 } else { doubt };
             if found.iter().all(|(_, known)| *known != tiling) {
@@ -263,9 +263,9 @@ impl<'a> Ordered<'a> {
     }
 }
 
-pub(super) fn candidates(problem: &MapReduce, card: &Card) -> Vec<Candidate> {
+pub(super) fn candidates(problem: &MapReduce, card: &Card) -> Vec<RatedTiling> {
     let tilings = Ordered::new(problem).tilings(card).into_iter();
-    let candidate = |(seconds, tiling)| Candidate {
+    let candidate = |(seconds, tiling)| RatedTiling {
         tiling: super::Tiling::Map(tiling),
         seconds,
     };
@@ -299,7 +299,7 @@ pub(super) fn sum_partials(
     splits: usize,
     scale: bool,
     card: &Card,
-) -> Option<Launch> {
+) -> Option<KernelLaunch> {
     let kept = boxes::own_order(&outputs.first()?.1.operand);
     let over = |operand: &Strided, last: usize| Strided {
         strides: kept
@@ -351,7 +351,7 @@ pub(super) fn sum_partials(
         .iter()
         .map(|_| Argument::Partials)
         .chain(outputs.iter().map(|(index, _)| Argument::Output(*index)));
-    Some(Launch {
+    Some(KernelLaunch {
         source,
         grid,
         arguments: arguments.collect(),
@@ -359,7 +359,7 @@ pub(super) fn sum_partials(
     })
 }
 
-pub(super) fn recipe(problem: &MapReduce, tiling: &Tiling, card: &Card) -> Option<Recipe> {
+pub(super) fn recipe(problem: &MapReduce, tiling: &MapTiling, card: &Card) -> Option<Recipe> {
     let summing: Vec<_> = problem
         .outputs
         .iter()
@@ -396,7 +396,7 @@ pub(super) fn recipe(problem: &MapReduce, tiling: &Tiling, card: &Card) -> Optio
     }
     let (source, grid) = kernel(&Ordered::new(&first), tiling, split_stride, card)?;
     Some(Recipe {
-        launches: [Launch {
+        launches: [KernelLaunch {
             source,
             grid,
             arguments,

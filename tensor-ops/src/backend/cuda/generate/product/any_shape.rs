@@ -17,7 +17,7 @@ const CUT: usize = 8;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-struct Mode {
+struct ProductMode {
     extent: u32,
     /// An index below 2³¹ over the extent is the high word of its product with this, shifted.
     multiplier: u32,
@@ -36,7 +36,7 @@ struct Group {
     origins: [u32; 3],
 }
 
-/// The kernel's `Shape`, up to its modes.
+/// The kernel's `ProductShape`, up to its modes.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 struct Outline {
@@ -54,13 +54,13 @@ struct Outline {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(in crate::backend::cuda) struct ShapeArgument(Outline, [[Mode; MOST_MODES / 2]; 2]);
+pub(in crate::backend::cuda) struct ShapeArgument(Outline, [[ProductMode; MOST_MODES / 2]; 2]);
 
 /// The launches of product.cu that compute one contraction.
 #[derive(Clone, Debug)]
 pub(in crate::backend::cuda) struct AnyShape {
     outline: Outline,
-    modes: Box<[Mode]>,
+    modes: Box<[ProductMode]>,
     shared_bytes: u32,
     dtype: DType,
     cores: Cores,
@@ -83,7 +83,7 @@ fn step_depth(tile: usize, dtype: DType) -> usize {
 }
 
 /// Appends a group's modes, in the order that gives the large tensors long runs.
-fn flatten(product: &Product<'_>, group: usize, modes: &mut Vec<Mode>) -> Option<Group> {
+fn flatten(product: &Product<'_>, group: usize, modes: &mut Vec<ProductMode>) -> Option<Group> {
     let (extents, side) = (&product.problem.extents, group.min(COLUMNS));
     let runs_along = |tensor: usize, other: usize| {
         let large = 8.0 * product.bytes[tensor] >= product.bytes[other];
@@ -112,7 +112,7 @@ fn flatten(product: &Product<'_>, group: usize, modes: &mut Vec<Mode>) -> Option
     for (mode, extent, step, weight) in pieces {
         size = size.checked_mul(extent).filter(|size| *size < 1 << 30)?;
         let shift = (extent - 1).ilog2();
-        modes.push(Mode {
+        modes.push(ProductMode {
             extent: extent as u32,
             multiplier: (1u64 << (32 + shift)).div_ceil(extent as u64) as u32,
             shift,

@@ -1,9 +1,9 @@
 //! Predicts how long a tiling takes, from the demand that it puts on each part of the card.
 
-use super::Schedule;
+use super::TileSchedule;
 use super::engine::Engine;
 use super::layout::result_type;
-use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ROWS, Shape};
+use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
 use crate::backend::cuda::generate::card::{Card, Cores, blend};
 
 /// Cycles from a block's start until its first box has arrived.
@@ -12,7 +12,7 @@ const START: f64 = 1400.0;
 /// The card starts one block in this time.
 const BLOCK_SECONDS: f64 = 1.2e-9;
 
-/// What depends on the exact layout. The search guesses it; a [`Layout`](super::layout::Layout) counts it.
+/// What depends on the exact layout. The search guesses it; a [`SharedLayout`](super::layout::Layout) counts it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Friction {
     /// For each side, the shared-memory cycles of one warp-wide write, and of one load of factors.
@@ -32,7 +32,7 @@ pub(super) struct Friction {
 }
 
 impl Friction {
-    pub(super) fn guess(shape: &Shape<'_>, engine: &Engine, schedule: Schedule) -> Self {
+    pub(super) fn guess(shape: &ProductShape<'_>, engine: &Engine, schedule: TileSchedule) -> Self {
         let (size, result) = (
             shape.product.dtype().size(),
             result_type(shape, schedule.blocks).size(),
@@ -99,9 +99,9 @@ pub(super) struct Occupancy {
 impl Occupancy {
     /// `None` if the tiling does not fit the card.
     pub(super) fn new(
-        shape: &Shape<'_>,
+        shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: Schedule,
+        schedule: TileSchedule,
         friction: &Friction,
         card: &Card,
     ) -> Option<Self> {
@@ -156,7 +156,7 @@ impl Occupancy {
 
 /// Cycles that one phase of a block's work needs from each part of its multiprocessor.
 #[derive(Clone, Copy, Debug)]
-struct Phase {
+struct CostPhase {
     math: f64,
     /// Warp-wide instructions.
     instructions: f64,
@@ -173,8 +173,8 @@ struct Phase {
 /// All that the model knows of a tiling.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Demand {
-    step: Phase,
-    finish: Phase,
+    step: CostPhase,
+    finish: CostPhase,
     steps: f64,
     blocks: f64,
     /// Tiles that the busiest multiprocessor computes, and how many at a time.
@@ -191,9 +191,9 @@ pub(super) struct Demand {
 
 impl Demand {
     pub(super) fn new(
-        shape: &Shape<'_>,
+        shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: Schedule,
+        schedule: TileSchedule,
         friction: &Friction,
         occupancy: &Occupancy,
         card: &Card,
@@ -211,7 +211,7 @@ impl Demand {
             Cores::Half => 2048.0,
             Cores::Tf32 | Cores::F64 => 1024.0,
         };
-        let mut step = Phase {
+        let mut step = CostPhase {
             math: engine.math_cycles(card),
             instructions: engine.multiply_adds() / per_instruction + 25.0 * warps,
             conversions: 0.0,
@@ -250,7 +250,7 @@ impl Demand {
             elements * size * reread,
             reread * elements / (32 * friction.store_width) as f64,
         );
-        let finish = Phase {
+        let finish = CostPhase {
             math: 0.0,
             instructions: warps * 60.0
                 + sums * (parts + friction.staging_instructions)
@@ -302,7 +302,7 @@ impl Demand {
     }
 
     pub(super) fn seconds(&self, card: &Card) -> f64 {
-        let busy = |phase: &Phase| {
+        let busy = |phase: &CostPhase| {
             blend([
                 phase.math,
                 phase.instructions / 3.6,

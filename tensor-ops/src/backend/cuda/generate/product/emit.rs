@@ -4,15 +4,15 @@ use cuda_safe::Grid;
 
 use super::cost::{Demand, Occupancy};
 use super::engine::Engine;
-use super::layout::{Layout, flat_offset, result_type};
-use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ROWS, Shape};
+use super::layout::{SharedLayout, flat_offset, result_type};
+use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{Schedule, Tiling};
+use super::{ProductTiling, TileSchedule};
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::header::Header;
-use crate::backend::cuda::generate::{Argument, Launch, Recipe, Source, map};
+use crate::backend::cuda::generate::{Argument, KernelLaunch, KernelSource, Recipe, map};
 use crate::ir::problem::{Contraction, Output, PerMode, Strided};
 
 /// A tiling worked out in full.
@@ -22,13 +22,17 @@ pub(super) struct Design {
     out: Strided,
     /// Elements from one split's partial sums to the next.
     split_stride: usize,
-    layout: Layout,
+    layout: SharedLayout,
     occupancy: Occupancy,
 }
 
 impl Design {
     /// `None` if the tiling does not fit the card.
-    pub(super) fn new(shape: &Shape<'_>, tiling: &Tiling, card: &Card) -> Option<Self> {
+    pub(super) fn new(
+        shape: &ProductShape<'_>,
+        tiling: &ProductTiling,
+        card: &Card,
+    ) -> Option<Self> {
         let (problem, engine) = (
             shape.product.problem,
             Engine::new(shape, tiling.cores, tiling.units)?,
@@ -37,7 +41,7 @@ impl Design {
             1 => (problem.out.clone(), 0),
             _ => map::partials_like(&problem.out, &problem.extents, problem.out.dtype.compute()),
         };
-        let layout = Layout::new(shape, &engine, tiling.schedule, &out);
+        let layout = SharedLayout::new(shape, &engine, tiling.schedule, &out);
         let occupancy = Occupancy::new(shape, &engine, tiling.schedule, &layout.friction, card)?;
         Some(Self {
             engine,
@@ -48,7 +52,12 @@ impl Design {
         })
     }
 
-    pub(super) fn demand(&self, shape: &Shape<'_>, schedule: Schedule, card: &Card) -> Demand {
+    pub(super) fn demand(
+        &self,
+        shape: &ProductShape<'_>,
+        schedule: TileSchedule,
+        card: &Card,
+    ) -> Demand {
         Demand::new(
             shape,
             &self.engine,
@@ -60,7 +69,7 @@ impl Design {
     }
 
     /// Whether every thread's sums along a side lie at the same distances from its first.
-    fn is_separable(&self, shape: &Shape<'_>, side: usize, strides: &[usize]) -> bool {
+    fn is_separable(&self, shape: &ProductShape<'_>, side: usize, strides: &[usize]) -> bool {
         let offset = |index| flat_offset(&self.layout.groups[side], shape.lengths, strides, index);
         (0..self.engine.threads)
             .map(|thread| self.engine.position(thread)[side])
@@ -98,7 +107,7 @@ impl Design {
             .unwrap_or(if per_unit <= 200 { 4 } else { 1 })
     }
 
-    fn header(&self, shape: &Shape<'_>, schedule: Schedule, boxes: &Boxes) -> String {
+    fn header(&self, shape: &ProductShape<'_>, schedule: TileSchedule, boxes: &Boxes) -> String {
         let Self {
             engine,
             out,
@@ -240,7 +249,7 @@ impl Design {
 
 pub(in crate::backend::cuda::generate) fn recipe(
     problem: &Contraction,
-    tiling: &Tiling,
+    tiling: &ProductTiling,
     card: &Card,
 ) -> Option<Recipe> {
     let summation = Summation::of(problem, card).filter(|_| tiling.in_order);
@@ -268,7 +277,7 @@ pub(in crate::backend::cuda::generate) fn recipe(
         product.groups.iter().map(|group| *group == DEPTH).collect(),
         rank,
     )?;
-    let shape = Shape::new(&product, lengths);
+    let shape = ProductShape::new(&product, lengths);
     let design = Design::new(&shape, tiling, card)?;
     tracing::trace!(?tiling, demand = ?design.demand(&shape, tiling.schedule, card));
 
@@ -284,11 +293,11 @@ pub(in crate::backend::cuda::generate) fn recipe(
             Argument::Output(0)
         },
     ];
-    let source = Source {
+    let source = KernelSource {
         file: "contract.cu",
         header: design.header(&shape, tiling.schedule, &boxes),
     };
-    let mut launches = vec![Launch {
+    let mut launches = vec![KernelLaunch {
         source,
         grid,
         arguments,

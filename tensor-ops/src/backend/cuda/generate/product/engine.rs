@@ -1,6 +1,6 @@
 //! How a block's threads share the product of a tile; the host's side of fma.cuh and tensor_cores.cuh.
 
-use super::shape::{BATCH, COLUMNS, DEPTH, ROWS, Shape};
+use super::shape::{BATCH, COLUMNS, DEPTH, ProductShape, ROWS};
 use crate::DType;
 use crate::backend::cuda::generate::boxes::power_of_two_in;
 use crate::backend::cuda::generate::card::{Card, Cores};
@@ -28,7 +28,7 @@ pub(super) struct Engine {
 
 impl Engine {
     /// `None` if it would need too many threads or registers.
-    pub(super) fn new(shape: &Shape<'_>, cores: Cores, units: [usize; 2]) -> Option<Self> {
+    pub(super) fn new(shape: &ProductShape<'_>, cores: Cores, units: [usize; 2]) -> Option<Self> {
         let (product, sizes) = (shape.product, shape.sizes);
         let dtype = product.dtype();
         let fixed = product.summation.as_ref();
@@ -95,7 +95,7 @@ impl Engine {
 
     /// The engines worth trying: for each size of block, the one with the least work.
     pub(super) fn choices(
-        shape: &Shape<'_>,
+        shape: &ProductShape<'_>,
         cores: Cores,
         card: &Card,
     ) -> impl Iterator<Item = Self> {
@@ -171,7 +171,7 @@ impl Engine {
     }
 
     /// How many elements a lane takes in one load of a side's factors.
-    pub(super) fn factor_width(&self, shape: &Shape<'_>, side: usize) -> usize {
+    pub(super) fn factor_width(&self, shape: &ProductShape<'_>, side: usize) -> usize {
         match self.cores {
             Cores::Fma if shape.product.depth_major(side) => self.depth_unit,
             Cores::Fma => self.run[side],
@@ -183,7 +183,7 @@ impl Engine {
     /// The batch item, row or column, and depth at which a lane loads factors.
     pub(super) fn factor_position(
         &self,
-        shape: &Shape<'_>,
+        shape: &ProductShape<'_>,
         side: usize,
         lane: usize,
     ) -> [usize; 3] {
@@ -200,7 +200,7 @@ impl Engine {
     }
 
     /// Warp-wide loads of a side's factors in one step.
-    pub(super) fn factor_loads(&self, shape: &Shape<'_>, side: usize) -> f64 {
+    pub(super) fn factor_loads(&self, shape: &ProductShape<'_>, side: usize) -> f64 {
         let per_depth = match self.cores {
             Cores::Fma => self.each[side] as f64,
             _ => (self.padded[side] / self.units[side]) as f64 / 32.0,
@@ -210,7 +210,7 @@ impl Engine {
     }
 
     /// The cycles of shared memory that each of those loads takes, without conflicts.
-    pub(super) fn factor_cycles(&self, shape: &Shape<'_>, side: usize) -> f64 {
+    pub(super) fn factor_cycles(&self, shape: &ProductShape<'_>, side: usize) -> f64 {
         let words = (self.factor_width(shape, side) * shape.product.dtype().size()) as f64 / 4.0;
         let shared_by_lanes = self.cores == Cores::Fma && self.units[1 - side].is_multiple_of(2);
         (if shared_by_lanes { words / 2.0 } else { words }).max(1.0)

@@ -2,15 +2,15 @@
 
 use super::cost::Friction;
 use super::engine::Engine;
-use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ROWS, Shape};
-use super::{Blocks, Schedule};
+use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
+use super::{BlockWork, TileSchedule};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};
 use crate::ir::problem::{PerMode, Strided};
 
 /// One input's box: a batch of matrices.
-pub(super) struct Input {
+pub(super) struct StagedInput {
     pub(super) walk: Walk,
     pub(super) asynchronous: bool,
     /// Strides along the batch, the rows or columns, and the depth.
@@ -28,10 +28,10 @@ pub(super) struct Staging {
     pub(super) padded: Padded,
 }
 
-pub(super) struct Layout {
+pub(super) struct SharedLayout {
     /// The modes of the rows, the columns, the batch and the depth.
     pub(super) groups: [PerMode<usize>; 4],
-    pub(super) inputs: [Input; 2],
+    pub(super) inputs: [StagedInput; 2],
     pub(super) staging: Option<Staging>,
     /// How many sums along each side a thread writes at once; at most one is above 1.
     pub(super) packs: [usize; 2],
@@ -54,7 +54,7 @@ pub(super) fn flat_offset(
 }
 
 /// The type in which sums leave the registers: wide if beta · out is still to be added.
-pub(super) fn result_type(shape: &Shape<'_>, blocks: Blocks) -> DType {
+pub(super) fn result_type(shape: &ProductShape<'_>, blocks: BlockWork) -> DType {
     let dtype = shape.product.dtype();
     if shape.product.problem.accumulate || blocks.splits() > 1 {
         dtype.compute()
@@ -64,18 +64,18 @@ pub(super) fn result_type(shape: &Shape<'_>, blocks: Blocks) -> DType {
 }
 
 struct Planner<'a> {
-    shape: &'a Shape<'a>,
+    shape: &'a ProductShape<'a>,
     engine: &'a Engine,
-    schedule: Schedule,
+    schedule: TileSchedule,
     groups: [PerMode<usize>; 4],
 }
 
-impl Layout {
+impl SharedLayout {
     /// `out` is the problem's output, or the partial sums that stand in for it.
     pub(super) fn new(
-        shape: &Shape<'_>,
+        shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: Schedule,
+        schedule: TileSchedule,
         out: &Strided,
     ) -> Self {
         let groups = [ROWS, COLUMNS, BATCH, DEPTH]
@@ -105,7 +105,7 @@ impl Layout {
 }
 
 impl Planner<'_> {
-    fn input(&self, side: usize, friction: &mut Friction) -> Input {
+    fn input(&self, side: usize, friction: &mut Friction) -> StagedInput {
         let (shape, engine, size) = (self.shape, self.engine, self.shape.product.dtype().size());
         let (vector, asynchronous) = shape.fetch(side, self.schedule.output_first);
         let walk = Walk::new(
@@ -169,7 +169,7 @@ impl Planner<'_> {
         friction.fetch_slots[side] =
             (walk.passes * walk.threads.iter().product::<usize>().div_ceil(32)) as f64;
         friction.slot_bytes[side] = elements * size;
-        Input {
+        StagedInput {
             strides: strides_for(&pitches),
             walk,
             asynchronous,

@@ -24,7 +24,7 @@ use super::card::Cores;
 use crate::ir::problem::PerMode;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::backend::cuda) struct Tiling {
+pub(in crate::backend::cuda) struct ProductTiling {
     /// The tile's length along each mode.
     lengths: PerMode<usize>,
     /// Whether the rows are `b`'s modes and the columns `a`'s.
@@ -32,7 +32,7 @@ pub(in crate::backend::cuda) struct Tiling {
     cores: Cores,
     /// Threads, or warps on tensor cores, along the rows and the columns.
     units: [usize; 2],
-    schedule: Schedule,
+    schedule: TileSchedule,
     /// Whether it keeps to the problem's [`Summation`](summation::Summation).
     #[serde(skip)]
     in_order: bool,
@@ -40,26 +40,26 @@ pub(in crate::backend::cuda) struct Tiling {
 
 /// How data moves around the product of a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Schedule {
+struct TileSchedule {
     /// Whether the output's fastest mode comes first in its group, even where the input's differs.
     output_first: bool,
     /// Whether sums pass through shared memory on their way out.
     staged: bool,
     /// Slots in the ring of input boxes.
     stages: usize,
-    blocks: Blocks,
+    blocks: BlockWork,
 }
 
 /// What one block does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Blocks {
+enum BlockWork {
     /// One tile, or its share of the sum if this many blocks split it.
     OneTile { splits: usize },
     /// Many tiles. The input of the `resident` side is the same for all, and is fetched once.
     Persistent { resident: Option<usize> },
 }
 
-impl Blocks {
+impl BlockWork {
     fn splits(self) -> usize {
         match self {
             Self::OneTile { splits } => splits,
@@ -78,7 +78,7 @@ impl Blocks {
     }
 }
 
-impl Tiling {
+impl ProductTiling {
     pub(super) fn distance(&self, other: &Self) -> f64 {
         let (x, y) = (self.schedule, other.schedule);
         let differences = [

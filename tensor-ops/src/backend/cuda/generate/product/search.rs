@@ -8,11 +8,11 @@ use std::collections::HashSet;
 use super::cost::{Demand, Friction, Occupancy};
 use super::emit::Design;
 use super::engine::Engine;
-use super::shape::{COLUMNS, DEPTH, OUT, Product, ROWS, Shape};
+use super::shape::{COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{Blocks, Schedule, Tiling};
+use super::{BlockWork, ProductTiling, TileSchedule};
 use crate::backend::cuda::generate::card::{Card, Cores};
-use crate::backend::cuda::generate::{self, Breadth, Candidate, boxes};
+use crate::backend::cuda::generate::{self, Breadth, RatedTiling, boxes};
 use crate::ir::problem::{Contraction, PerMode};
 
 type Lengths = PerMode<usize>;
@@ -20,7 +20,7 @@ type Lengths = PerMode<usize>;
 /// Steps deeper than this only cost shared memory.
 const MOST_DEPTH: usize = 128;
 
-struct Search<'a> {
+struct TilingSearch<'a> {
     products: [Product<'a>; 2],
     card: &'a Card,
     cores: Vec<Cores>,
@@ -41,7 +41,7 @@ pub(in crate::backend::cuda::generate) fn candidates(
     problem: &Contraction,
     card: &Card,
     breadth: Breadth,
-) -> Vec<Candidate> {
+) -> Vec<RatedTiling> {
     let fixed = Summation::of(problem, card).filter(|_| breadth == Breadth::SameBits);
     let products =
         [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
@@ -58,7 +58,7 @@ pub(in crate::backend::cuda::generate) fn candidates(
         .iter()
         .map(|&extent| boxes::length_choices(extent, 1024))
         .collect();
-    let mut search = Search {
+    let mut search = TilingSearch {
         products,
         card,
         cores: fixed
@@ -79,17 +79,17 @@ pub(in crate::backend::cuda::generate) fn candidates(
         search.tilings(lengths, |seconds, tiling| tilings.push((seconds, tiling())));
         keep_best(&mut tilings, usize::MAX);
         // Near twins would crowd out the kinds of tiling that the model underrates.
-        let mut varied: Vec<Tiling> = Vec::new();
+        let mut varied: Vec<ProductTiling> = Vec::new();
         for (_, tiling) in tilings {
             if varied.len() < each && varied.iter().all(|kept| kept.distance(&tiling) > 0.45) {
                 varied.push(tiling);
             }
         }
         for tiling in varied {
-            let shape = Shape::new(&search.products[usize::from(tiling.swapped)], lengths);
+            let shape = ProductShape::new(&search.products[usize::from(tiling.swapped)], lengths);
             if let Some(design) = Design::new(&shape, &tiling, card) {
                 let seconds = design.demand(&shape, tiling.schedule, card).seconds(card);
-                found.push(Candidate {
+                found.push(RatedTiling {
                     seconds,
                     tiling: generate::Tiling::Product(tiling),
                 });
@@ -99,7 +99,7 @@ pub(in crate::backend::cuda::generate) fn candidates(
     found
 }
 
-impl Search<'_> {
+impl TilingSearch<'_> {
     /// Ranks a tile that has not been seen, and gives it back if it fits the card.
     fn visit(&mut self, lengths: Lengths) -> Option<(f64, Lengths)> {
         let keeps_order = |depths: &Vec<(usize, Lengths)>| {
@@ -214,10 +214,10 @@ impl Search<'_> {
     }
 
     /// Reports each way to compute a tile with its estimated seconds.
-    fn tilings(&self, lengths: &Lengths, mut report: impl FnMut(f64, &dyn Fn() -> Tiling)) {
+    fn tilings(&self, lengths: &Lengths, mut report: impl FnMut(f64, &dyn Fn() -> ProductTiling)) {
         let card = self.card;
         for product in &self.products {
-            let shape = Shape::new(product, lengths);
+            let shape = ProductShape::new(product, lengths);
             if shape.sizes[DEPTH] > MOST_DEPTH {
                 return;
             }
@@ -237,7 +237,7 @@ impl Search<'_> {
                         Demand::new(&shape, &engine, schedule, &friction, &occupancy, card)
                             .seconds(card);
                     let (cores, units) = (engine.cores, engine.units);
-                    report(seconds, &|| Tiling {
+                    report(seconds, &|| ProductTiling {
                         lengths: lengths.clone(),
                         swapped: product.swapped,
                         cores,
@@ -258,23 +258,23 @@ fn with(lengths: &Lengths, mode: usize, length: usize) -> Lengths {
 }
 
 fn for_each_schedule(
-    shape: &Shape<'_>,
+    shape: &ProductShape<'_>,
     engine: &Engine,
     card: &Card,
-    mut visit: impl FnMut(Schedule),
+    mut visit: impl FnMut(TileSchedule),
 ) {
     let (steps, tiles) = (shape.counts[DEPTH] as usize, shape.tiles());
     let capacity = (engine.blocks_by_registers().min(4) * card.multiprocessors) as f64;
     let split = |wanted: f64| {
         let splits =
             steps.div_ceil(steps.div_ceil(((wanted / tiles) as usize).clamp(1, steps.div_ceil(4))));
-        (splits > 1 && shape.product.summation.is_none()).then_some(Blocks::OneTile { splits })
+        (splits > 1 && shape.product.summation.is_none()).then_some(BlockWork::OneTile { splits })
     };
     // With many steps a tile's start and end hardly matter, so there is nothing to overlap.
     let persistent =
-        |resident| (steps <= 32 && tiles > capacity).then_some(Blocks::Persistent { resident });
+        |resident| (steps <= 32 && tiles > capacity).then_some(BlockWork::Persistent { resident });
     let kinds = [
-        Some(Blocks::OneTile { splits: 1 }),
+        Some(BlockWork::OneTile { splits: 1 }),
         split(card.multiprocessors as f64),
         split(capacity),
         split(3.0 * capacity),
@@ -295,7 +295,7 @@ fn for_each_schedule(
                 steps.div_ceil(blocks.splits()).min(3) + 1
             };
             (2..=most).for_each(|stages| {
-                visit(Schedule {
+                visit(TileSchedule {
                     output_first,
                     staged,
                     stages,

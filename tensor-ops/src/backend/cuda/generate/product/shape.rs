@@ -100,7 +100,7 @@ impl<'a> Product<'a> {
 }
 
 /// A tile's lengths, and what follows from them alone.
-pub(super) struct Shape<'a> {
+pub(super) struct ProductShape<'a> {
     pub(super) product: &'a Product<'a>,
     pub(super) lengths: &'a [usize],
     /// The tile's size in each group.
@@ -114,7 +114,7 @@ pub(super) struct Shape<'a> {
     first_in_depth: usize,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> ProductShape<'a> {
     pub(super) fn new(product: &'a Product<'a>, lengths: &'a [usize]) -> Self {
         let extents = &product.problem.extents;
         let (mut sizes, mut counts) = ([1; 4], [1.0; 4]);
