@@ -8,6 +8,7 @@ use super::linear::Preconditioning;
 use super::machine::{Machine, Routine};
 use super::three_term::{self, ThreeTerm};
 use super::{Operator, Outcome, ProgressCallback, probe, tridiagonal};
+use crate::backend::Effort;
 use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, UnaryOp};
 
 /// The approximate eigenvector, and its image.
@@ -170,6 +171,11 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
             length: options.restart.min(len).min(most).max(1),
         };
         let mut machine = Machine::new(&options.operator, like, space.state()?)?;
+        let tuning = options.operator[0].tuning();
+        if tuning.is_none() {
+            // Programs such as DMRG call it with a new shape each time, so it must not compile.
+            machine.untuned = Effort::OneShot;
+        }
         let (w, squared, value) = (space.work(), Scalar(SQUARED_NORM), Scalar(VALUE));
         if is_scaled {
             probe::balance(&mut machine, &mut options.operator)?;
@@ -187,7 +193,6 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
         });
         space.start(&mut restart, w, squared);
         space.combine(&mut combine);
-        let tuning = options.operator[0].tuning();
         Ok(Self {
             routines: [
                 machine.compile(examine, None)?,

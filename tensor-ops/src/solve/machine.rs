@@ -80,6 +80,8 @@ pub(super) struct Machine<T> {
     pub(super) device: Device,
     /// In scripts begun from now on, each operator's input and its output are multiplied by this.
     pub(super) gains: [f64; 2],
+    /// How the scripts that are not tuned are planned.
+    pub(super) untuned: Effort,
     /// That of one vector.
     layout: Layout,
     geometry: Geometry,
@@ -120,6 +122,7 @@ impl<T: Element> Machine<T> {
         let mut machine = Self {
             device: device.clone(),
             gains: [1.0; 2],
+            untuned: Effort::Reused,
             layout,
             geometry,
             vectors: device.backend().allocate(bytes, Contents::Zeros)?,
@@ -250,7 +253,7 @@ impl<T: Element> Machine<T> {
     }
 
     fn plan(&mut self, program: Program, tuning: Option<Duration>) -> Result<Stage> {
-        let effort = tuning.map_or(Effort::Reused, |budget| Effort::Tuned { budget });
+        let effort = tuning.map_or(self.untuned, |budget| Effort::Tuned { budget });
         let (backend, options) = (self.device.backend(), PlanOptions::new(effort));
         let executable = Executable::new(program, backend, &options, Arrangement::InOrder, None)?;
         let bytes = executable.scratch_bytes();

@@ -212,26 +212,6 @@ fn constructors_and_concatenation(device: &Device) -> Result<()> {
     assert_refused(concatenate([&identity, &a], 1), "not [[2, 2], [3, 2]]");
     assert_refused(concatenate([&a], 2), "axis 2");
     assert_refused(concatenate::<&Tensor<f64>>([], 0), "not []");
-
-    let draw = |device: &Device, seed| Tensor::<Complex64>::random_normal(device, [10_000], seed);
-    assert_eq!(
-        draw(device, 1)?.to_vec()?,
-        draw(&Device::cpu(), 1)?.to_vec()?
-    );
-    assert_ne!(draw(device, 1)?.to_vec()?, draw(device, 2)?.to_vec()?);
-    assert!((norm(draw(device, 1)?)?.item()? - 100.0).abs() < 2.0);
-    assert!(
-        (norm(Tensor::<f64>::random_normal(device, [10_000], 1)?)?.item()? - 100.0).abs() < 3.0
-    );
-    assert!(
-        (Tensor::<f64>::random_uniform(device, [10_000], 1)?
-            .expr()
-            .sum(..)?
-            .item()?
-            - 5000.0)
-            .abs()
-            < 120.0
-    );
     Ok(())
 }
 

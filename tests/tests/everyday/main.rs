@@ -14,8 +14,10 @@ mod linalg_in_graphs;
 #[cfg(feature = "optional")]
 mod linalg_spectra;
 mod long_formulas;
+mod plain_calls;
 mod programs;
 mod rounding;
+mod series;
 mod short_forms;
 
 use tensor_ops::{AsOperand, Device, Element, Expr, Result, Tensor};

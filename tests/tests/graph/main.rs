@@ -2,11 +2,11 @@
 
 mod errors;
 mod gradients;
-mod host;
 mod limits;
 mod operations;
 mod random;
 mod scheduling;
+mod series;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

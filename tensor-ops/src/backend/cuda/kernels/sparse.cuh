@@ -60,3 +60,6 @@ INLINE Element scaled(Compute sum, const Element& old, const Scalars& scalars) {
     if constexpr (ACCUMULATE) sum = sum + scale(scalars.get<Compute>(1), convert<Compute>(old));
     return convert<Element>(sum);
 }
+
+// The length of a dense row. A WIDTH of zero leaves it to the kernel's argument.
+INLINE long long row_length(long long given) { return WIDTH > 0 ? WIDTH : given; }

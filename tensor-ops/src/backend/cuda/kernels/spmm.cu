@@ -1,4 +1,4 @@
-// A sparse matrix times a row-major matrix of WIDTH columns.
+// A sparse matrix times a row-major matrix of `width` columns.
 //
 // A team of LANES lanes reads LANES · VECTOR neighbouring columns of a dense row at once, and keeps
 // BATCH such reads in flight. Teams take different rows, or share the entries of a task's only row.
@@ -34,12 +34,12 @@ struct Entries {
 
     // Adds the products of every STEPth entry from `start` to `end`.
     template <int STEP>
-    INLINE void add(Sums& sums, const Element* dense, int start, int end) const {
+    INLINE void add(Sums& sums, const Element* dense, long long width, int start, int end) const {
 #pragma unroll 1
         for (; start < end; start += BATCH * STEP) {
             Pack<Element, VECTOR> held[BATCH];
             UNROLL for (int i = 0; i < BATCH; i++) {
-                if (start + i * STEP < end) held[i] = load<VECTOR>(dense + columns[start + i * STEP] * WIDTH);
+                if (start + i * STEP < end) held[i] = load<VECTOR>(dense + columns[start + i * STEP] * width);
             }
             UNROLL for (int i = 0; i < BATCH; i++) {
                 if (start + i * STEP >= end) continue;
@@ -63,16 +63,17 @@ INLINE void finish(Element* to, const Sums& sums, const Scalars& scalars) {
 
 KERNEL(32 * WARPS, BLOCKS_PER_MULTIPROCESSOR)
 run(const Task* tasks, unsigned count, const Index* offsets, const Index* columns,
-    const Element* dense, const Element* values, Element* out, Compute* partials, Scalars scalars) {
+    const Element* dense, const Element* values, Element* out, Compute* partials, Scalars scalars, long long given_width) {
+    const long long width = row_length(given_width);
     follow_previous_kernel<BRIEF>();
     const unsigned blocks = (count + WARPS - 1) / WARPS;
-    const unsigned pass = WIDTH <= LANES * VECTOR ? 0 : blockIdx.x / blocks;
+    const unsigned pass = width <= LANES * VECTOR ? 0 : blockIdx.x / blocks;
     const unsigned number = (blockIdx.x - pass * blocks) * WARPS + warp();
     if (number >= count) return;
     const Task task = tasks[number];
     const int entries = task.entries, team = lane() / LANES;
     const long long column = (static_cast<long long>(pass) * LANES + lane() % LANES) * VECTOR;
-    const bool active = WIDTH % (LANES * VECTOR) == 0 || column < WIDTH;
+    const bool active = (WIDTH > 0 && WIDTH % (LANES * VECTOR) == 0) || column < width;
     Entries& own = reinterpret_cast<Entries*>(shared_memory())[warp()];
 
     if (task.rows > 1) {
@@ -85,8 +86,8 @@ run(const Task* tasks, unsigned count, const Index* offsets, const Index* column
             const int from = start - task.entry, to = end - task.entry;
             if (row + TEAMS < rows) start = starts[row + TEAMS], end = starts[row + TEAMS + 1];
             Sums sums = {};
-            own.add<1>(sums, dense + column, from, to);
-            finish(out + (task.row + row) * WIDTH + column, sums, scalars);
+            own.add<1>(sums, dense + column, width, from, to);
+            finish(out + (task.row + row) * width + column, sums, scalars);
         }
         return;
     }
@@ -95,10 +96,10 @@ run(const Task* tasks, unsigned count, const Index* offsets, const Index* column
     for (int done = 0; done < entries; done += CAPACITY) {
         const int count = entries - done < CAPACITY ? entries - done : CAPACITY;
         own.fetch(columns, values, task.entry + done, count);
-        if (active) own.add<TEAMS>(sums, dense + column, team, count);
+        if (active) own.add<TEAMS>(sums, dense + column, width, team, count);
     }
     UNROLL for (int v = 0; v < VECTOR; v++) sums.at[v] = sum_lanes<LANES, 32>(sums.at[v]);
     if (!active || team != 0) return;
-    if (task.rows < 0) scatter<false>(partials + ~task.rows * WIDTH + column, 1, sums);
-    else finish(out + task.row * WIDTH + column, sums, scalars);
+    if (task.rows < 0) scatter<false>(partials + ~task.rows * width + column, 1, sums);
+    else finish(out + task.row * width + column, sums, scalars);
 }

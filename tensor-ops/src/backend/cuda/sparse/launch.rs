@@ -92,6 +92,7 @@ impl SparseKernels {
                         let Some(written) = written else { continue };
                         launch.write(written)?
                     }
+                    Parameter::Width(width) => launch.value(width as u64)?,
                     Parameter::Scalars => {
                         launch.value(scalar_slots(scalars, &[self.compute; 2]))?
                     }

@@ -35,6 +35,9 @@ pub(in crate::backend::cuda) struct SparseTiling {
     pub(super) popular: Option<Popular>,
     /// For SpMV without popular columns: whether to look for [`Motifs`].
     pub(super) motifs: bool,
+    /// Whether the kernels take the length of a dense row as an argument, and so serve many lengths.
+    #[serde(skip)]
+    pub(super) any_width: bool,
 }
 
 /// For SpMV: blocks that stay for many tasks, and keep part of the vector in shared memory.
@@ -91,6 +94,7 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Sparse
         stream,
         popular: None,
         motifs: false,
+        any_width: !reused && width > 1,
     };
     // Small matrices need small tasks to fill the card.
     let small = problem.pattern.len() < 1 << 18;
@@ -149,6 +153,8 @@ pub(super) enum Parameter {
     /// The workspace.
     Partials,
     Scalars,
+    /// The length of a dense row.
+    Width(usize),
 }
 
 pub(super) struct SparseLaunch {
@@ -191,6 +197,7 @@ impl SparseTiling {
         let (items, lanes, batch, stream) = (self.items, self.lanes, self.batch, self.stream);
         let (blocks, popular) = self.popular.map_or((fitting, 0), |own| (1, own.columns));
         let (warps, brief) = (self.warps(), problem.bytes() <= CACHED_BYTES);
+        let width = if self.any_width { 0 } else { width };
         let mut text = format!(
             "using Element = {};\nusing Compute = {};\n\
              constexpr long long WIDTH = {width};\n\
@@ -212,7 +219,7 @@ impl SparseTiling {
 
     /// The kernels for `problem`, of whose [`tilings`] this is one.
     pub(super) fn recipe(&self, problem: &Sparse) -> Result<SparseRecipe> {
-        use Parameter::{Input, Output, Partials, Scalars, Tasks};
+        use Parameter::{Input, Output, Partials, Scalars, Tasks, Width};
         let (width, vector) = dense_row(problem);
         let (capacity, index_size) = (32 * self.items, problem.pattern.index_size());
         let schedule = TaskList::new(&problem.pattern, capacity);
@@ -275,11 +282,20 @@ impl SparseTiling {
         if sums_rows {
             arguments.extend([Partials, Scalars]);
         }
+        if matches!(file, "spmm.cu" | "sddmm.cu") {
+            arguments.push(Width(width));
+        }
         let mut launches = vec![launch(file, &schedule.tasks, passes, shared, arguments)?];
         let mut workspace_bytes = 0;
         if sums_rows && schedule.pieces > 0 {
-            let (rows, arguments) = (&schedule.long_rows, vec![Tasks, Output, Partials, Scalars]);
-            launches.push(launch("long_rows.cu", rows, 1, 0, arguments)?);
+            let arguments = vec![Tasks, Output, Partials, Scalars, Width(width)];
+            launches.push(launch(
+                "long_rows.cu",
+                &schedule.long_rows,
+                1,
+                0,
+                arguments,
+            )?);
             let bytes = schedule.pieces.checked_mul(width * sum_size);
             workspace_bytes = bytes.ok_or_else(too_large)?;
         }

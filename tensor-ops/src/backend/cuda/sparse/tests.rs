@@ -105,6 +105,7 @@ fn recipe(problem: &Sparse) -> SparseRecipe {
         stream,
         popular,
         motifs: is_spmv && popular.is_none(),
+        any_width: !is_spmv && problem.dtype.size() < 8,
         ..first
     };
     let recipe = tiling.recipe(problem).unwrap();
@@ -150,6 +151,7 @@ fn emulate(problem: &Sparse, random: &mut StdRng) -> Result<(), String> {
             Parameter::Input(at) => vec![file(&format!("input{at}"), &inputs[at], alignment)],
             Parameter::Output => vec![out.clone()],
             Parameter::Partials => vec![partials.clone()],
+            Parameter::Width(width) => vec![file("width", &width.to_le_bytes(), 256)],
             Parameter::Scalars => vec![file("scalars", bytemuck::cast_slice(&slots), 256)],
         };
         let files: Vec<_> = launch.arguments.iter().flat_map(files).collect();

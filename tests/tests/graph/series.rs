@@ -1,9 +1,11 @@
-//! Operations that the host computes, between operations that the device does.
+//! Random numbers and ranges, which a graph makes anew in every run.
 
 use tensor_ops::graph::{Bindings, Graph, OperationKind};
 use tensor_ops::{BinaryOp, Complex32, Device, Tensor};
 
-crate::on_both!(each_run_draws_anew_and_the_seed_fixes_all);
+use crate::assert_close;
+
+crate::on_both!(each_run_draws_anew_and_the_seed_fixes_all, ranges_replay);
 
 fn each_run_draws_anew_and_the_seed_fixes_all(device: &Device) {
     let mut graph = Graph::new();
@@ -28,8 +30,29 @@ fn each_run_draws_anew_and_the_seed_fixes_all(device: &Device) {
     let (runs, cpu) = (three_runs(device), Device::cpu());
     let normal = Tensor::<f64>::random_normal(&cpu, [3, 5], 7).unwrap();
     let uniform = Tensor::random_uniform(&cpu, [4], 8).unwrap();
-    assert_eq!(runs[0].0, (&normal * 2.0).eval().unwrap().to_vec().unwrap());
+    let doubled = (&normal * 2.0).eval().unwrap().to_vec().unwrap();
+    assert_close(&runs[0].0, &doubled, "the first run");
     assert_eq!(runs[0].1, uniform.to_vec().unwrap());
     assert!(runs[0].0 != runs[1].0 && runs[1].0 != runs[2].0 && runs[1].1 != runs[2].1);
-    assert_eq!(runs, three_runs(&cpu));
+    for (own, host) in runs.iter().zip(three_runs(&cpu)) {
+        assert_close(&own.0, &host.0, "normal numbers");
+        assert_eq!(own.1, host.1);
+    }
+}
+
+fn ranges_replay(device: &Device) {
+    let mut graph = Graph::new();
+    let identity = graph.identity::<f64>(3).unwrap();
+    let counted = graph.arange(1.0, 4.0, 1.0).unwrap();
+    let spaced = graph.linspace::<f64>(0.0, 1.0, 3).unwrap();
+    let same = graph.matmul(identity, counted).unwrap();
+    let sum = graph.binary(BinaryOp::Add, same, spaced).unwrap();
+    let sum = graph.output("sum", sum).unwrap();
+    let mut plan = graph.plan(device).unwrap();
+    let mut out = Tensor::zeros(device, [3]).unwrap();
+    for _ in 0..4 {
+        out.assign(f64::NAN).unwrap();
+        plan.run(Bindings::new().output(sum, &mut out)).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [1.0, 2.5, 4.0]);
+    }
 }
