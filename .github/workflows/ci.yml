@@ -18,6 +18,9 @@ jobs:
     # Clippy's findings and the compile-fail tests' messages depend on the release of Rust.
     container: rust:1.95-bookworm
     timeout-minutes: 60
+    env:
+      CARGO_INCREMENTAL: "0"
+      CARGO_PROFILE_DEV_DEBUG: "false"
     steps:
       - uses: actions/checkout@v5
       - name: Install Debian's packages and the Python linters

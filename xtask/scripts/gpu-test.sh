@@ -23,7 +23,7 @@ fail() {
 }
 
 here=$(dirname "$(realpath "$0")")
-find "$here" -maxdepth 1 \( -name 'test-*.gz' -o -name 'example-*.gz' \) -exec gzip --decompress --force {} + ||
+find "$here" -maxdepth 1 -name '*.gz' -exec gzip --decompress --force {} + ||
     fail 'cannot unpack the programs'
 readonly sanitizer_found_errors=86
 tool='' selection=() options=()

@@ -58,6 +58,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         };
         bundle.add_program(&format!("{prefix}{}", program.name), &program.path)?;
     }
+    bundle.compress(|name| name.starts_with("example-"))?;
     bundle.finish()
 }
 
@@ -84,7 +85,9 @@ fn script(words: &[String]) -> String {
         r#"#!/usr/bin/env bash
 # Takes the arguments of `cargo xtask bench`. Without a suite, it adds them to these:
 [[ ${{1:--}} == -* ]] && set -- {} "$@"
-exec "$(dirname "$(realpath "$0")")/{PROGRAM}" "$@"
+here=$(dirname "$(realpath "$0")")
+find "$here" -maxdepth 1 -name 'example-*.gz' -exec gzip --decompress --force {{}} +
+exec "$here/{PROGRAM}" "$@"
 "#,
         quoted.join(" ")
     )

@@ -84,7 +84,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     ensure!(count > 0, "no ignored test has `gpu` in its name");
 
     if args.bundle.is_some() {
-        bundle.compress(|name| name.starts_with("test-") || name.starts_with("example-"))?;
+        bundle.compress(|name| !name.contains('.'))?;
         return bundle.finish();
     }
     let sanitize = args

@@ -1,4 +1,4 @@
-//! `cargo xtask msrv`: checks the published crates with the oldest Rust that they support.
+//! `cargo xtask msrv`: checks the published crates with the oldest Rust and CUDA that they support.
 
 use std::env;
 use std::path::PathBuf;
@@ -27,6 +27,8 @@ pub(crate) fn run() -> Result<()> {
             workspace::build_lean(&mut cargo, &target)
                 .current_dir(workspace::root())
                 .env("RUSTC", bin.join("rustc"))
+                // cudarc then declares what it does beside the oldest `nvcc` that it knows.
+                .env("CUDARC_CUDA_VERSION", "11040")
                 .args(["check", "--locked"])
                 .args(arguments),
         )

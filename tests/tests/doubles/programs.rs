@@ -168,19 +168,24 @@ fn a_replay_of_many_tensors_allocates_nothing_on_the_host() {
 }
 
 #[test]
+#[cfg(feature = "optional")]
 fn a_graph_with_a_step_on_the_host_is_not_captured() {
     doubles::run(|| {
         let (device, mut graph) = (device(), Graph::new());
-        let noise = graph.random_normal::<f64>([8, 8], 1).unwrap();
-        let noise = graph.output("noise", noise).unwrap();
+        let input = graph.input::<f64>("a", [8, 8]).unwrap();
+        let q = graph.qr(input, [0]).unwrap().q;
+        let q = graph.output("q", q).unwrap();
         for _ in 0..3 {
-            graph.matmul(noise, noise).unwrap();
+            graph.matmul(q, q).unwrap();
         }
         let options = Options::default().route(Route::Cutensor);
         let mut plan = graph.plan_with(&device, &options).unwrap();
+        let a = Tensor::random_normal(&Device::cpu(), [8, 8], 1).unwrap();
+        let expected = tensor_ops::linalg::qr(&a, [0]).unwrap().q;
+        let a = a.to_device(&device).unwrap();
         let mut out = Tensor::zeros(&device, [8, 8]).unwrap();
-        plan.run(Bindings::new().output(noise, &mut out)).unwrap();
-        let expected = Tensor::<f64>::random_normal(&Device::cpu(), [8, 8], 1).unwrap();
+        let bindings = Bindings::new().input(input, &a);
+        plan.run(bindings.output(q, &mut out)).unwrap();
         assert_eq!(out.to_vec().unwrap(), expected.to_vec().unwrap());
         assert_eq!((plan.streams(), captures()), (1, 0));
         assert_eq!(doubles::count("cutensorContract"), 3);

@@ -221,7 +221,7 @@ fn mistakes_are_named(device: &Device) -> Result<()> {
     assert_refused(a.assign(&b), "cannot broadcast shape [3] to [2]");
     assert_refused(dot(&a, &b), "equal shapes");
     assert_refused(a.expr().sum([0, 0]), "[0, 0] are not distinct axes");
-    assert_refused(a.expr().sum(1), "axes of shape [2]");
+    assert_refused(a.expr().sum(1), "no axis 1 in shape [2]");
     assert_refused(
         b.expr().reduce_into(Reduction::Sum, 0, &mut a),
         "the output has shape [2]",

@@ -270,7 +270,8 @@ fn a_lack_of_memory_is_an_error() -> Result<()> {
         return Ok(());
     }
     let a = Tensor::<f64>::identity(&Device::cpu(), 300)?;
-    a.to_vec()?;
+    // The threads start while there is memory for their stacks.
+    rayon::broadcast(|_| ());
     // This leaves room for the matrices, but not for the buffers of their products.
     let block = || {
         let mut block = Vec::<u8>::new();

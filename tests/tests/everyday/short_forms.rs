@@ -133,7 +133,7 @@ fn reductions_keep_their_axes_and_take_means(device: &Device) -> Result<()> {
         [-2.0, -1.0, 0.0].repeat(2)
     );
     assert!(a.slice(0, ..0, 1)?.mean(..)?.item()?.is_nan());
-    assert_refused(a.mean_keep(2), "axes of shape [2, 3]");
+    assert_refused(a.mean_keep(2), "no axis 2 in shape [2, 3]");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Predicts how long a tiling takes, from the demand that it puts on each part of the card.
 
-use super::TileSchedule;
+use super::BlockSchedule;
 use super::engine::Engine;
 use super::layout::result_type;
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
@@ -32,7 +32,7 @@ pub(super) struct Friction {
 }
 
 impl Friction {
-    pub(super) fn guess(shape: &ProductShape<'_>, engine: &Engine, schedule: TileSchedule) -> Self {
+    pub(super) fn guess(shape: &ProductShape<'_>, engine: &Engine, schedule: BlockSchedule) -> Self {
         let (size, result) = (
             shape.product.dtype().size(),
             result_type(shape, schedule.blocks).size(),
@@ -101,7 +101,7 @@ impl Occupancy {
     pub(super) fn new(
         shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: TileSchedule,
+        schedule: BlockSchedule,
         friction: &Friction,
         card: &Card,
     ) -> Option<Self> {
@@ -193,7 +193,7 @@ impl Demand {
     pub(super) fn new(
         shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: TileSchedule,
+        schedule: BlockSchedule,
         friction: &Friction,
         occupancy: &Occupancy,
         card: &Card,

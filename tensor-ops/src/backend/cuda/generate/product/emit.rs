@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::layout::{SharedLayout, flat_offset, result_type};
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{ProductTiling, TileSchedule};
+use super::{ProductTiling, BlockSchedule};
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};
@@ -55,7 +55,7 @@ impl Design {
     pub(super) fn demand(
         &self,
         shape: &ProductShape<'_>,
-        schedule: TileSchedule,
+        schedule: BlockSchedule,
         card: &Card,
     ) -> Demand {
         Demand::new(
@@ -107,7 +107,7 @@ impl Design {
             .unwrap_or(if per_unit <= 200 { 4 } else { 1 })
     }
 
-    fn header(&self, shape: &ProductShape<'_>, schedule: TileSchedule, boxes: &Boxes) -> String {
+    fn header(&self, shape: &ProductShape<'_>, schedule: BlockSchedule, boxes: &Boxes) -> String {
         let Self {
             engine,
             out,

@@ -3,7 +3,7 @@
 use super::cost::Friction;
 use super::engine::Engine;
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
-use super::{BlockWork, TileSchedule};
+use super::{BlockWork, BlockSchedule};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};
@@ -66,7 +66,7 @@ pub(super) fn result_type(shape: &ProductShape<'_>, blocks: BlockWork) -> DType 
 struct Planner<'a> {
     shape: &'a ProductShape<'a>,
     engine: &'a Engine,
-    schedule: TileSchedule,
+    schedule: BlockSchedule,
     groups: [PerMode<usize>; 4],
 }
 
@@ -75,7 +75,7 @@ impl SharedLayout {
     pub(super) fn new(
         shape: &ProductShape<'_>,
         engine: &Engine,
-        schedule: TileSchedule,
+        schedule: BlockSchedule,
         out: &Strided,
     ) -> Self {
         let groups = [ROWS, COLUMNS, BATCH, DEPTH]

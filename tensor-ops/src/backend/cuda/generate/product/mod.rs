@@ -32,7 +32,7 @@ pub(in crate::backend::cuda) struct ProductTiling {
     cores: Cores,
     /// Threads, or warps on tensor cores, along the rows and the columns.
     units: [usize; 2],
-    schedule: TileSchedule,
+    schedule: BlockSchedule,
     /// Whether it keeps to the problem's [`Summation`](summation::Summation).
     #[serde(skip)]
     in_order: bool,
@@ -40,7 +40,7 @@ pub(in crate::backend::cuda) struct ProductTiling {
 
 /// How data moves around the product of a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct TileSchedule {
+struct BlockSchedule {
     /// Whether the output's fastest mode comes first in its group, even where the input's differs.
     output_first: bool,
     /// Whether sums pass through shared memory on their way out.

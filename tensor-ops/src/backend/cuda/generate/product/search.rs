@@ -10,7 +10,7 @@ use super::emit::Design;
 use super::engine::Engine;
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{BlockWork, ProductTiling, TileSchedule};
+use super::{BlockWork, ProductTiling, BlockSchedule};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::{self, Breadth, RatedTiling, boxes};
 use crate::ir::problem::{Contraction, PerMode};
@@ -261,7 +261,7 @@ fn for_each_schedule(
     shape: &ProductShape<'_>,
     engine: &Engine,
     card: &Card,
-    mut visit: impl FnMut(TileSchedule),
+    mut visit: impl FnMut(BlockSchedule),
 ) {
     let (steps, tiles) = (shape.counts[DEPTH] as usize, shape.tiles());
     let capacity = (engine.blocks_by_registers().min(4) * card.multiprocessors) as f64;
@@ -295,7 +295,7 @@ fn for_each_schedule(
                 steps.div_ceil(blocks.splits()).min(3) + 1
             };
             (2..=most).for_each(|stages| {
-                visit(TileSchedule {
+                visit(BlockSchedule {
                     output_first,
                     staged,
                     stages,
