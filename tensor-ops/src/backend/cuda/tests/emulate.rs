@@ -49,7 +49,8 @@ pub(in crate::backend::cuda) fn run(
         ("kernel.cu", &format!("#include \"{}\"\n", source.file)),
         ("problem.h", &source.header),
     ];
-    let is_there = |(name, text)| fs::read_to_string(folder.join(name)).is_ok_and(|old| old == text);
+    let is_there =
+        |(name, text)| fs::read_to_string(folder.join(name)).is_ok_and(|old| old == text);
     let built = own.into_iter().all(is_there);
     for (name, text) in FILES.into_iter().chain(own) {
         fs::write(folder.join(name), text).unwrap();

@@ -32,7 +32,11 @@ pub(super) struct Friction {
 }
 
 impl Friction {
-    pub(super) fn guess(shape: &ProductShape<'_>, engine: &Engine, schedule: BlockSchedule) -> Self {
+    pub(super) fn guess(
+        shape: &ProductShape<'_>,
+        engine: &Engine,
+        schedule: BlockSchedule,
+    ) -> Self {
         let (size, result) = (
             shape.product.dtype().size(),
             result_type(shape, schedule.blocks).size(),

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::layout::{SharedLayout, flat_offset, result_type};
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{ProductTiling, BlockSchedule};
+use super::{BlockSchedule, ProductTiling};
 use crate::DType;
 use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};

@@ -3,7 +3,7 @@
 use super::cost::Friction;
 use super::engine::Engine;
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
-use super::{BlockWork, BlockSchedule};
+use super::{BlockSchedule, BlockWork};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};

@@ -10,7 +10,7 @@ use super::emit::Design;
 use super::engine::Engine;
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
-use super::{BlockWork, ProductTiling, BlockSchedule};
+use super::{BlockSchedule, BlockWork, ProductTiling};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::{self, Breadth, RatedTiling, boxes};
 use crate::ir::problem::{Contraction, PerMode};
