@@ -23,7 +23,7 @@ use faer::linalg::svd::{self, ComputeSvdVectors::Thin, SvdParams};
 use faer::linalg::temp_mat_scratch;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::ComplexField;
-use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, get_global_parallelism as parallelism};
+use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, Par, get_global_parallelism as parallelism};
 use rand::rngs::ChaCha12Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -65,6 +65,15 @@ fn scratch<W>(a: MatRef<'_, W>, request: StackReq) -> Result<MemBuffer> {
     Ok(buffer)
 }
 
+/// As many threads as a step with this many multiplications keeps busy for longer than they take
+/// to wake.
+fn threads_for(multiplications: usize) -> Par {
+    match (multiplications >> 21).min(parallelism().degree()) {
+        0 | 1 => Par::Seq,
+        threads => Par::rayon(threads),
+    }
+}
+
 /// The thin `q` and `r`.
 pub(super) fn qr<W: Double>(mut a: Mat<W>) -> Result<[Mat<W>; 2]> {
     let (height, width) = a.shape();
@@ -76,7 +85,8 @@ pub(super) fn qr<W: Double>(mut a: Mat<W>) -> Result<[Mat<W>; 2]> {
     let mut q = matrix((height, rank), unit)?;
     let mut t = matrix((block, rank), |_, _| W::zeroed())?;
     let mut buffer = scratch(a.rb(), temp_mat_scratch::<W>(block, width))?;
-    let (stack, par) = (MemStack::new(&mut buffer), parallelism());
+    let stack = MemStack::new(&mut buffer);
+    let par = threads_for(height * width * block);
     for first in (0..rank).step_by(block) {
         let count = block.min(rank - first);
         let (mut panel, rest) = a.get_mut(first.., first..).split_at_col_mut(count);
@@ -95,7 +105,8 @@ pub(super) fn qr<W: Double>(mut a: Mat<W>) -> Result<[Mat<W>; 2]> {
 /// Makes a panel triangular by the block reflection `I − v · t⁻¹ · vᴴ`, and leaves `v` below the
 /// diagonal.
 fn reflect<W: Double>(panel: MatMut<'_, W>, mut t: MatMut<'_, W>, stack: &mut MemStack) {
-    let (count, half, par) = (panel.ncols(), panel.ncols() / 2, parallelism());
+    let (count, half) = (panel.ncols(), panel.ncols() / 2);
+    let par = threads_for(panel.nrows() * half * half);
     if count == 1 {
         let (head, tail) = panel.col_mut(0).split_at_row_mut(1);
         t[(0, 0)] = W::from_f64_impl(make_householder_in_place(head.get_mut(0), tail).tau);

@@ -48,6 +48,17 @@ INLINE void follow_previous_kernel() {
     if constexpr (BRIEF) asm volatile(FROM_90 "griddepcontrol.launch_dependents;");
 }
 
+// These two are right to about 20 bits.
+INLINE double rough_reciprocal(double x) {
+    asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));
+    return x;
+}
+
+INLINE double rough_reciprocal_root(double x) {
+    asm("rsqrt.approx.ftz.f64 %0, %0;" : "+d"(x));
+    return x;
+}
+
 INLINE float f16_to_float(unsigned short bits) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -91,6 +91,14 @@ inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigne
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+
+// The card's instructions give only the upper word of a double.
+inline double upper_word(double x) { return __longlong_as_double(__double_as_longlong(x) >> 32 << 32); }
+inline double rough_reciprocal(double x) { return upper_word(1 / x); }
+inline double rough_reciprocal_root(double x) { return upper_word(1 / sqrt(x)); }
+
 inline float f16_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short float_to_f16(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 inline unsigned short float_to_bf16(float value) {

@@ -36,8 +36,11 @@ INLINE void draw(const unsigned (&key)[8], u64 block, Complex<double> (&pairs)[4
     start[12] = block;
     start[13] = block >> 32;
     UNROLL for (int i = 0; i < 16; i++) x[i] = start[i];
-    UNROLL for (int round = 0; round < 12; round++) {
-        UNROLL for (int i = 0, turn = round % 2; i < 4; i++) mix(x[i], x[4 + (i + turn) % 4], x[8 + (i + 2 * turn) % 4], x[12 + (i + 3 * turn) % 4]);
+#pragma unroll 1
+    for (int round = 0; round < 12; round += 2) {
+        UNROLL for (int turn = 0; turn < 2; turn++) {
+            UNROLL for (int i = 0; i < 4; i++) mix(x[i], x[4 + (i + turn) % 4], x[8 + (i + 2 * turn) % 4], x[12 + (i + 3 * turn) % 4]);
+        }
     }
     const auto fraction = [&](int i) { return ((u64(x[i + 1] + start[i + 1]) << 32 | (x[i] + start[i])) >> 11) * 0x1p-53; };
     UNROLL for (int e = 0; e < 4; e++) pairs[e] = {fraction(4 * e), fraction(4 * e + 2)};
@@ -59,6 +62,22 @@ INLINE double cosine(double turns) {
     return fma(x * square, polynomial(square, terms), x);
 }
 
+// ln x for a normal x > 0. With x = 2^exponent m and m near 1, ln m is 2 artanh((m - 1) / (m + 1)).
+INLINE double logarithm(double x) {
+    const long long bits = __double_as_longlong(x), exponent = (bits - __double_as_longlong(0.7071067811865476)) >> 52;
+    const double m = __longlong_as_double(bits - exponent * (1ll << 52));
+    const double rough = rough_reciprocal(m + 1), error = fma(-(m + 1), rough, 1);
+    const double ratio = (m - 1) * fma(rough, fma(error, error, error), rough);
+    const double terms[] = {2 / 21.0, 2 / 19.0, 2 / 17.0, 2 / 15.0, 2 / 13.0, 2 / 11.0, 2 / 9.0, 2 / 7.0, 2 / 5.0, 2 / 3.0, 2};
+    return fma(double(int(exponent)), 0.6931471805599453, ratio * polynomial(ratio * ratio, terms));
+}
+
+// The square root of zero or of an x above 2^-800, by one step of third order.
+INLINE double root(double x) {
+    const double rough = rough_reciprocal_root(x + 0x1p-900), guess = x * rough, error = fma(-guess, rough, 1);
+    return fma(guess * error, fma(error, 0.375, 0.5), guess);
+}
+
 template <class T>
 INLINE void write(char* out, u64 first, u64 length, const Complex<double> (&values)[4]) {
     T* to = reinterpret_cast<T*>(out) + first;
@@ -69,7 +88,7 @@ INLINE void write(char* out, u64 first, u64 length, const Complex<double> (&valu
 }
 
 // The scalars are the halves of a seed, or a range's start, step, last element and a factor for the others.
-KERNEL(256, 4) run(char* out, const double* runs, Series series, Scalars scalars) {
+KERNEL(256, 2) run(char* out, const double* runs, Series series, Scalars scalars) {
     follow_previous_kernel<false>();
     const auto scalar = [&](int index) { return scalars.get<double>(index); };
     const bool is_range = series.rule == RANGE, is_real = series.type < 4;
@@ -87,7 +106,7 @@ KERNEL(256, 4) run(char* out, const double* runs, Series series, Scalars scalars
         }
         if (series.rule == NORMAL) {
             UNROLL for (Complex<double>& z : values) {
-                const double radius = sqrt((is_real ? -2 : -1) * log(1 - z.re)), turns = z.im;
+                const double radius = root((is_real ? -2 : -1) * logarithm(1 - z.re)), turns = z.im;
                 z.re = radius * cosine(turns);
                 if (!is_real) z.im = radius * cosine(turns + (turns < 0.25 ? 0.75 : -0.25));
             }
