@@ -124,7 +124,7 @@ fn gpu_heavy_a_large_scrambled_product_goes_through_matrices() {
     );
     let card = target.device.cuda_stream().unwrap().device().properties();
     assert!(
-        plan.contains("between generated permutations") || card.compute_capability.0 != 9,
+        plan.contains("between permutations") || card.compute_capability.0 != 9,
         "{plan}"
     );
 }

@@ -29,7 +29,8 @@ fn every_type_draws_what_the_cpu_does(device: &Device) -> Result<()> {
             assert_eq!(uniform.to_vec()?, all[..len]);
             let own = Tensor::<T>::random_normal(device, [len], seed)?;
             let gap = distance(own, Tensor::random_normal(&cpu, [len], seed)?)?;
-            assert!(gap <= 8.0 * epsilon, "{} is off by {gap}", T::DTYPE);
+            // The CPU rounds an angle of up to 2π by 3 ε, and the radius reaches 5.
+            assert!(gap <= 16.0 * epsilon, "{} is off by {gap}", T::DTYPE);
         }
         Ok(())
     }
