@@ -77,8 +77,8 @@ pub unsafe extern "C" fn give(
 ) -> Option<Managed> {
     report(|| {
         let consumer = match tensor.device().cuda_stream() {
-            // SAFETY: the caller's promise.
             Some(ours) => {
+                // SAFETY: the caller's promise.
                 Device::from_cuda_stream(&unsafe { Stream::from_raw(ours.device(), stream) }?)?
             }
             None => Device::cpu(),

@@ -82,6 +82,7 @@ impl Problem {
         points * (product * products + sum * sums) as f64
     }
 
+    #[cfg(feature = "cuda")]
     pub(crate) fn input_count(&self) -> usize {
         match self {
             Self::Contraction(_) => 2,

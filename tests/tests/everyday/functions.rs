@@ -126,7 +126,7 @@ fn complex([re, im]: Parts) -> Complex64 {
 
 fn vector<T: Element>(device: &Device, values: &[Complex64]) -> Result<Tensor<T>> {
     let values: Vec<T> = values.iter().map(|&z| T::from_complex(z)).collect();
-    Tensor::from_slice(device, &[values.len()], &values)
+    Tensor::from_slice(device, [values.len()], &values)
 }
 
 fn unary<T: Element>(device: &Device, op: UnaryOp, x: &[Complex64]) -> Result<Vec<Complex64>> {

@@ -38,7 +38,7 @@ fn ndarray_is_borrowed_unless_it_has_gaps() -> Result<()> {
     );
     assert_refused(TensorView::try_from(array.column(0)), "gaps");
     TensorViewMut::try_from(array.slice_mut(s![1, ..;-1]))?
-        .axpy(10.0, &counting(&Device::cpu(), &[2]))?;
+        .axpy(10.0, counting(&Device::cpu(), &[2]))?;
     assert_eq!(array, array![[1.0, 2.0], [13.0, 4.0]]);
     Ok(())
 }

@@ -222,8 +222,8 @@ impl Tuner<'_> {
     /// The default plan goes first, since its result is the one that all others must match.
     fn try_cutensor(&mut self) -> Result<()> {
         let competes = self.options.route != Route::Generated;
-        let alternatives = Variant::alternatives()
-            .filter(|_| competes && matches!(self.problem, Problem::Contraction(_)));
+        let has_variants = competes && matches!(self.problem, Problem::Contraction(_));
+        let alternatives = Variant::alternatives().filter(|_| has_variants);
         for variant in [Variant::Default].into_iter().chain(alternatives) {
             if variant != Variant::Default && self.spent(Duration::ZERO) > SEARCH_SHARE {
                 break;

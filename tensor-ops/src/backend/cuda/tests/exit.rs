@@ -29,9 +29,10 @@ fn sdk_a_process_exits_cleanly_during_a_background_compile() {
         let delay: u64 = delay.parse().unwrap();
         thread::sleep(Duration::from_millis(delay));
         // Either this thread exits, or the main one does after it has ended.
-        return (delay % 2 == 1)
-            .then(|| std::process::exit(0))
-            .unwrap_or(());
+        if delay % 2 == 1 {
+            std::process::exit(0);
+        }
+        return;
     }
     let mut cancelled = false;
     for delay in [0, 1, 40, 81, 120, 161, 400, 1001] {

@@ -64,7 +64,7 @@ impl Summation {
         let mut found = Vec::new();
         for (index, &mode) in self.depth.iter().enumerate() {
             let (extent, last) = (extents[mode], index + 1 == self.depth.len());
-            let fills = |length: usize| whole * (length % self.unit) % self.unit == 0;
+            let fills = |length: usize| (whole * (length % self.unit)).is_multiple_of(self.unit);
             for length in (1 + index.min(1)..=extent).take_while(|length| whole * length <= most) {
                 let aligned = fills(length) && (last || fills(extent));
                 let wanted = choices[mode].contains(&length) || (self.unit > 1 && found.is_empty());
