@@ -86,8 +86,12 @@ fn timed(parts: &[Part]) -> Result<String> {
 
 fn clippy() -> Result<()> {
     for scope in [
-        ["--workspace", "--all-features"],
-        ["--package=tensor-ops", "--no-default-features"],
+        &["--workspace", "--all-features"][..],
+        &[
+            "--package=tensor-ops",
+            "--no-default-features",
+            workspace::UNIFY,
+        ],
     ] {
         workspace::run(
             cargo(&["clippy", "--locked", "--all-targets"])

@@ -29,7 +29,7 @@ pub(crate) fn run() -> Result<()> {
                 .env("RUSTC", bin.join("rustc"))
                 // cudarc then declares what it does beside the oldest `nvcc` that it knows.
                 .env("CUDARC_CUDA_VERSION", "11040")
-                .args(["check", "--locked"])
+                .args(["check", "--locked", workspace::UNIFY])
                 .args(arguments),
         )
     };

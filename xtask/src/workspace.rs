@@ -12,6 +12,9 @@ use serde::de::IgnoredAny;
 /// Turns on the parts of tensor-ops that are slow to build, and their tests.
 pub(crate) const OPTIONAL: &str = "--features=tensor-ops-tests/optional";
 
+/// Selects the package that lets checks with different features share their dependencies.
+pub(crate) const UNIFY: &str = "--package=xtask-unify";
+
 /// The folder of the workspace's `Cargo.toml`.
 pub(crate) fn root() -> PathBuf {
     // Read at run time first: a target folder may have been copied from another checkout.
