@@ -2,11 +2,13 @@
 //! makes `tensor-ops/ptx/NAME.ptx`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
 use std::{fs, ptr};
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
+use sha2::{Digest, Sha256};
 
 use crate::{sdk, workspace};
 
@@ -23,43 +25,58 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
-    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
-    let (_builtins, nvrtc) = unsafe {
-        (
-            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
-            Library::new(libraries.join("libnvrtc.so.13"))?,
-        )
-    };
     let package = workspace::root().join("tensor-ops");
     let kernels = package.join("src/backend/cuda/kernels");
-    for entry in fs::read_dir(kernels.join("shipped"))? {
-        let path = entry?.path();
+    // This file holds the compiler's version and options.
+    let mut common = include_str!("ptx.rs").to_owned();
+    for header in files(&kernels, "*.cuh")? {
+        common += &fs::read_to_string(header)?;
+    }
+    for path in files(&kernels, "shipped/*.cu")? {
         let source = fs::read_to_string(&path)?;
+        // NVRTC's output varies from run to run, so a checksum tells whether a module is current.
+        let heading = |body: &str| {
+            let sum = Sha256::digest([&common, &source, body].concat());
+            let sum = sum.iter().map(|byte| format!("{byte:02x}"));
+            format!(
+                "// Made from kernels/shipped/{} by `cargo xtask ptx`. Checksum: {}",
+                path.file_name().unwrap_or_default().display(),
+                sum.collect::<String>()
+            )
+        };
         let modules = source
             .lines()
             .filter_map(|line| line.strip_prefix("// module ")?.split_once(':'));
         for (name, macros) in
             modules.filter(|(name, _)| name.contains(args.filter.as_deref().unwrap_or_default()))
         {
-            let ptx = compile(&nvrtc, &source, macros, &kernels)
-                .with_context(|| format!("cannot compile {name}"))?;
-            let (text, file) = (tidy(&ptx, &path), package.join(format!("ptx/{name}.ptx")));
-            if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
-                ensure!(
-                    !args.check,
-                    "{} is out of date; run `cargo xtask ptx`",
-                    file.display()
-                );
-                fs::write(&file, &text)?;
-                eprintln!("wrote {}, {} bytes", file.display(), text.len());
+            let file = package.join(format!("ptx/{name}.ptx"));
+            let text = fs::read_to_string(&file).unwrap_or_default();
+            if matches!(text.split_once('\n'), Some((first, body)) if first == heading(body)) {
+                continue;
             }
+            ensure!(
+                !args.check,
+                "{} is out of date; run `cargo xtask ptx`",
+                file.display()
+            );
+            let ptx = compile(&source, macros, &kernels)
+                .with_context(|| format!("cannot compile {name}"))?;
+            let body = tidy(&ptx);
+            fs::write(&file, format!("{}\n{body}", heading(&body)))?;
+            eprintln!("wrote {}, {} bytes", file.display(), body.len());
         }
     }
     Ok(())
 }
 
-fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Result<String> {
+/// The files in `folder` that match `pattern`, in the order of their names.
+fn files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    Ok(glob::glob(&format!("{folder}/{pattern}"))?.collect::<Result<_, _>>()?)
+}
+
+fn compile(source: &str, macros: &str, headers: &Path) -> Result<String> {
     type Program = *mut c_void;
     type Strings = *const *const c_char;
     type Create = unsafe extern "C" fn(
@@ -73,6 +90,14 @@ fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Resul
     type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
     type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
 
+    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
+    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
+    let (_builtins, nvrtc) = &*ManuallyDrop::new(unsafe {
+        (
+            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
+            Library::new(libraries.join("libnvrtc.so.13"))?,
+        )
+    });
     let definitions = macros
         .split_whitespace()
         .map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));
@@ -121,9 +146,8 @@ fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Resul
 
 /// Drops the compiler's comments, spacing and unused constants. Comments that start with `//+` or `//-` hold
 /// instructions for some cards, which `shipped.rs` enables.
-fn tidy(ptx: &str, source: &Path) -> String {
-    let name = source.file_name().unwrap_or_default().display();
-    let mut text = format!("// Made from kernels/shipped/{name} by `cargo xtask ptx`.\n");
+fn tidy(ptx: &str) -> String {
+    let mut text = String::new();
     for line in ptx.lines().map(str::trim) {
         let code = match line.split_once("//") {
             Some(("", rest)) if rest.starts_with(['+', '-']) => line,
