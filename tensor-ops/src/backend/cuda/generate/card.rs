@@ -155,11 +155,14 @@ impl Card {
 
     /// A rough guess at what needs no compile: cuTENSOR, or for a formula the interpreter.
     pub(in crate::backend::cuda) fn uncompiled_seconds(&self, problem: &Problem) -> f64 {
-        let instructions = match problem {
-            Problem::MapReduce(formula) => formula.nodes.len() + 3 * formula.operands().count(),
-            Problem::Contraction(_) => 0,
+        let Problem::MapReduce(formula) = problem else {
+            return self.cutensor_seconds(problem);
         };
-        self.cutensor_seconds(problem) + 0.2e-6 * instructions as f64
+        let instructions = formula.nodes.len() + 3 * formula.operands().count();
+        // Joining the threads' results, and often those of the blocks in a second launch.
+        let reduces = formula.outputs.iter().any(|output| output.reduces());
+        let joining = if reduces { 2.0 * Self::LAUNCH } else { 0.0 };
+        self.cutensor_seconds(problem) + 0.2e-6 * instructions as f64 + joining
     }
 
     /// A rough guess at cuTENSOR's default plan.

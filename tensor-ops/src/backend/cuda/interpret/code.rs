@@ -149,6 +149,16 @@ struct CodeWriter<'a> {
 }
 
 impl Code {
+    /// Whether it does nothing but sum one input of the build's type.
+    pub(super) fn is_plain_sum(&self) -> bool {
+        match (&self.loads[..], &self.statements[..], &self.stores[..]) {
+            ([(_, input)], [sum], []) => {
+                (sum.code, sum.detail, sum.arguments[0]) == (REDUCE, 0, *input)
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn new(problem: &MapReduce, varies: &dyn Fn(&Strided) -> [bool; 2]) -> Self {
         let [small @ .., complete] = &BUILDS;
         let code = Self {

@@ -197,6 +197,10 @@ impl Encoded {
             }
         }
 
+        // A plain sum needs each block to stay at one place in the group that it does not run along.
+        let (along, across) = (&groups.0[tile.along], &groups.0[1 - tile.along]);
+        let mut plain_sum =
+            code.is_plain_sum() && along.summed && (!across.summed || across.extent == 1);
         let mut has_tables = false;
         for (number, &(index, location)) in code.loads.iter().chain(&code.stores).enumerate() {
             let (operand, (slot, varies)) = (operands[index], locate(location));
@@ -233,6 +237,9 @@ impl Encoded {
                 0
             };
             has_tables |= listed;
+            plain_sum &= inner == 0
+                && sides[tile.along].others_at == 0
+                && (!listed || width == build.lanes());
 
             let at = HEADER_BYTES + number * MOVE_BYTES;
             this.put_address(at, starts[index], operand, extents);
@@ -313,7 +320,7 @@ impl Encoded {
                 moves,
             ],
             [
-                has_tables.into(),
+                (has_tables && !plain_sum).into(),
                 brief.into(),
                 totals_at,
                 code.totals.len(),
@@ -323,7 +330,7 @@ impl Encoded {
                 code.statements.len(),
                 constants_at,
                 code.constants.len(),
-                0,
+                plain_sum.into(),
                 0,
             ],
         ];

@@ -71,6 +71,13 @@ fn check(root: &Path, problem: &MapReduce, card: &Card, tolerance: f64) -> Strin
     script.summary
 }
 
+/// A contraction without its second operand.
+fn sum_of_first(problem: &Problem) -> MapReduce {
+    let (extents, operands) = problem.modes();
+    let (from, to) = (operands[0].clone(), operands[2].clone());
+    as_map_reduce(&MapReduce::copy(extents.into(), from, to, [None, Some(0)])).into_owned()
+}
+
 #[test]
 #[ignore = "needs a C++ compiler"]
 fn sdk_the_interpreter_matches_a_plain_loop() {
@@ -100,11 +107,25 @@ fn sdk_the_interpreter_matches_a_plain_loop() {
                     "{expression} in {dtype}: {summary}"
                 );
             }
+            for (expression, extents) in [
+                ("ab,->", &[301, 260][..]),
+                ("ab,->", &[33, 777]),
+                ("ab,->a", &[5, 8191]),
+                ("ab,->a", &[300, 6]),
+                ("ab,->b", &[3001, 12]),
+                ("ab,->b", &[70, 515]),
+                ("abc,->ac", &[9, 70, 64]),
+                ("abc,->ac", &[9, 70, 7]),
+            ] {
+                let problem = problems::packed(expression, extents, dtype, Precision::Full);
+                check(root.path(), &sum_of_first(&problem), &card, 0.0);
+            }
             for _ in 0..count {
                 let points = 1 << random.random_range(4..15);
                 let problem = problems::random(&mut random, dtype, Precision::Full, points);
                 let card = Card::example((9, 0), random.random_range(1..20));
                 check(root.path(), &as_map_reduce(&problem), &card, 0.0);
+                check(root.path(), &sum_of_first(&problem), &card, 0.0);
                 // A copy from the first input to the first output, with a cast.
                 let (extents, operands) = problem.modes();
                 let (from, mut to) = (operands[0].clone(), operands[2].clone());

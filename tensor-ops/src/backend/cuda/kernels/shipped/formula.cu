@@ -77,7 +77,8 @@ struct Header {
     u16 team_bits, cells, pitch;  // 2^team_bits threads stand along X; the cells of a thread and of a row
     u16 loads, moves, has_tables, brief;
     u16 totals_at, totals, instructions_at, instructions;
-    u16 constants_at, constants, unused[7];  // the constants are cells for the first slots
+    u16 constants_at, constants;  // the constants are cells for the first slots
+    u16 plain_sum, unused[6];
 };  // The moves follow, loads first.
 
 static_assert(sizeof(Header) == 96 && sizeof(Move) == 64 && sizeof(Total) == 32 && sizeof(Instruction) == 10);
@@ -261,6 +262,42 @@ INLINE void reduce(const Instruction& instruction, int flags, const Place& place
     kept = total;
 }
 
+// The whole program where it only sums one input, over one run. The terms bypass shared memory, and
+// are added in the order of `reduce`. X is the move's inner group, and one run unless whole cells move.
+INLINE Cell<T> plain_sum(const char* program, const Move& move, const Place& place, const Tile& tile) {
+    constexpr int BATCH = 4;
+    const Group* groups = in_program<Group>(program, 0);
+    const u64 x = tile.x + place.x * LANES, y = tile.y + place.y;
+    u64 address = move.address + offset(program, groups[0], move.inner.last, move.inner.others_at, x)
+        + offset(program, groups[1], move.outer.last, move.outer.others_at, y);
+    const Group& summed = groups[place.dx ? 0 : 1];
+    const u64 stride = place.dx ? move.inner.last : move.outer.last, leap = u64(summed.blocks) * summed.length;
+    const int step = place.dx * LANES + place.dy;
+    Cell<T> total = {};
+    ROLLED for (long long left = summed.extent - (place.dx ? x : y); left > 0; left -= leap, address += leap * stride) {
+        const int end = left < summed.length ? left : summed.length;
+        Cell<T> part = {};
+        ROLLED for (int first = 0; first < end; first += BATCH * step) {
+            Cell<T> terms[BATCH] = {};
+            UNROLL for (int i = 0; i < BATCH; i++) {
+                const int index = first + i * step, lanes = place.dx ? end - index : tile.width - place.x * LANES;
+                const char* from = global_memory(address + index * stride);
+                if (index >= end) continue;
+                if (move.bytes == 16) {
+                    terms[i] = *reinterpret_cast<const Cell<T>*>(from);
+                } else if constexpr (LANES > 1) {
+                    UNROLL for (int lane = 0; lane < LANES; lane++) {
+                        if (lane < lanes) terms[i].at[lane] = *reinterpret_cast<const T*>(from + lane * move.inner.last);
+                    }
+                }
+            }
+            UNROLL for (int i = 0; i < BATCH * LANES; i++) part.at[i % LANES] = op::add(part.at[i % LANES], terms[i / LANES].at[i % LANES]);
+        }
+        UNROLL for (int lane = 0; lane < LANES; lane++) total.at[lane] = op::add(total.at[lane], part.at[lane]);
+    }
+    return total;
+}
+
 // Any function of this level in the type U.
 template <class U, int LEVEL>
 INLINE T apply(int function, T wide_x, T wide_y) {
@@ -404,6 +441,13 @@ INLINE void interpret(const char* program) {
             __syncthreads();
         }
         if (first) header.brief ? follow_previous_kernel<true>() : follow_previous_kernel<false>();
+        if (header.plain_sum) {
+            if (place.x * LANES < tile.width && place.y < tile.height) {
+                in_slot<Cell<T>>(totals->slot)[threadIdx.x] = plain_sum(program, *moves, place, tile);
+            }
+            __syncthreads();  // for the constants
+            break;
+        }
         ROLLED for (unsigned m = 0; m < header.loads; m++) move_tile<true>(program, moves[m], tile);
         commit_copies();
         await_copies<0>();
