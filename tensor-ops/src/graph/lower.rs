@@ -41,6 +41,7 @@ impl Graph {
             false => (0..order.len()).collect(),
         };
         let (mut program, mut sources) = (Program::default(), Vec::new());
+        program.steps.reserve(order.len());
         let (mut inputs, mut outputs) = (0.., 0..);
         // Where each tensor lies, and in which type.
         let mut homes: Vec<(Buffer, DType)> = Vec::new();

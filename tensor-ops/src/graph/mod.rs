@@ -43,6 +43,7 @@ mod report;
 mod sparse;
 mod value;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::ir::Hazards;
@@ -71,6 +72,8 @@ pub struct Graph {
     views: Vec<View>,
     operations: Vec<Operation>,
     hazards: Hazards<usize>,
+    /// The flops and bytes of each kind of call so far, by its hash.
+    estimates: HashMap<u64, [f64; 2]>,
 }
 
 impl Default for Graph {
@@ -89,6 +92,7 @@ impl Graph {
             views: Vec::new(),
             operations: Vec::new(),
             hazards: Hazards::new(),
+            estimates: HashMap::new(),
         }
     }
 

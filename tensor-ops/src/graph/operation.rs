@@ -1,11 +1,13 @@
 //! What a graph knows of each operation.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Graph, Value};
 use crate::base::Scalar;
 use crate::ir::{Coefficient, Program};
 use crate::ops::contract::PLAIN;
+use crate::ops::map::MOST_INPUTS;
 use crate::ops::{Arguments, Call, Op, View};
 use crate::{Precision, Result};
 
@@ -42,7 +44,7 @@ pub enum OperationKind {
     Adam,
     /// A matrix product or an einsum with a sparse operand.
     SparseProduct,
-    /// Seeded random numbers, drawn on the host.
+    /// Seeded random numbers.
     Random,
     /// A QR, singular value or Hermitian eigenvalue decomposition, computed on the host.
     Decomposition,
@@ -132,15 +134,15 @@ impl Graph {
         let mut call = Call { op, arguments };
         let results =
             (call.infer()).map_err(|reason| self.refuse(name, &call.arguments.inputs, reason))?;
+        let missing = results.len().saturating_sub(call.arguments.outputs.len());
+        call.arguments.outputs.reserve_exact(missing);
         for result in results.into_iter().skip(call.arguments.outputs.len()) {
             let buffer = self.temporary(&result.layout.shape, result.dtype)?.buffer;
             let whole = self.views.len() - 1;
             self.views[whole].pattern.clone_from(&result.pattern);
             call.arguments.outputs.push(View { buffer, ..result });
         }
-        // These steps only give the estimates. Planning lowers the call again, with its neighbours.
-        let mut alone = Program::default();
-        call.lower(&mut alone)?;
+        let [flops, moved_bytes] = self.estimate(&call)?;
 
         let (graph, index) = (self.id, self.operations.len());
         let (inputs, outputs, _) = call.arguments.parts();
@@ -150,7 +152,6 @@ impl Graph {
         for view in outputs {
             self.tensors[view.tensor()].writer = Some(id);
         }
-        let problems = || alone.steps.iter().map(|step| &step.problem);
         self.operations.push(Operation {
             id,
             kind,
@@ -162,11 +163,37 @@ impl Graph {
             },
             priority: 0,
             dependencies: earlier.map(|index| OperationId { graph, index }).collect(),
-            flops: problems().fold(0.0, |sum, problem| sum + problem.flops()),
-            moved_bytes: problems().fold(0.0, |sum, problem| sum + problem.bytes()),
+            flops,
+            moved_bytes,
             declared: false,
             call,
         });
         Ok(id)
+    }
+
+    /// The flops and the bytes of a call's steps, when it is lowered without its neighbours.
+    fn estimate(&mut self, call: &Call) -> Result<[f64; 2]> {
+        let (mut hasher, (inputs, outputs, _)) = (DefaultHasher::new(), call.arguments.parts());
+        (&call.op, inputs.len()).hash(&mut hasher);
+        let views = || inputs.iter().chain(outputs);
+        for view in views() {
+            let first_alias = views()
+                .take(MOST_INPUTS)
+                .position(|other| other.buffer == view.buffer);
+            let layout = &view.layout;
+            (first_alias, view.dtype, &view.pattern).hash(&mut hasher);
+            (&layout.shape, &layout.strides, layout.offset).hash(&mut hasher);
+        }
+        if let Some(&known) = self.estimates.get(&hasher.finish()) {
+            return Ok(known);
+        }
+        let mut alone = Program::default();
+        call.lower(&mut alone)?;
+        let problems = alone.steps.iter().map(|step| &step.problem);
+        let totals = problems.fold([0.0; 2], |[flops, bytes], problem| {
+            [flops + problem.flops(), bytes + problem.bytes()]
+        });
+        self.estimates.insert(hasher.finish(), totals);
+        Ok(totals)
     }
 }

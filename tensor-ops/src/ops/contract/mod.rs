@@ -12,6 +12,7 @@ mod slices;
 mod term;
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use super::{Arguments, Op, Rules, View};
 use crate::Result;
@@ -35,7 +36,7 @@ pub(crate) struct Contract {
     gradients: Option<Vec<usize>>,
     /// Inference has to order the einsum and find the patterns of sparse products, which is most of
     /// lowering it. So it keeps the steps, from buffers that start with each view's lowest element.
-    steps: Program,
+    steps: Arc<Program>,
 }
 
 /// An einsum that is ready to run on operands like those of its signature.
@@ -59,7 +60,7 @@ impl Contract {
             einsum,
             scaling,
             gradients: None,
-            steps: Program::default(),
+            steps: Arc::default(),
         }
     }
 
@@ -89,16 +90,19 @@ impl Rules for Contract {
             _ => (inputs, outputs.first()),
         };
         let mut job = Job::new(&self.einsum, settings, inputs, output, self.scaling)?;
-        if let Some(of) = &self.gradients {
-            let results;
-            (self.steps, results) = gradient::lower(&job, &job.order()?, of)?;
-            return Ok(results);
-        }
-        self.steps = job.lower_whole()?.0;
-        if output.is_some() {
-            check_result(job.result.pattern.as_ref(), None)?;
-        }
-        Ok(vec![job.result])
+        let (mut program, results) = match &self.gradients {
+            Some(of) => gradient::lower(&job, &job.order()?, of)?,
+            None => {
+                let program = job.lower_whole()?.0;
+                if output.is_some() {
+                    check_result(job.result.pattern.as_ref(), None)?;
+                }
+                (program, vec![job.result])
+            }
+        };
+        program.steps.shrink_to_fit();
+        self.steps = Arc::new(program);
+        Ok(results)
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
