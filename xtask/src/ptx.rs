@@ -2,11 +2,10 @@
 //! makes `tensor-ops/ptx/NAME.ptx`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, ptr};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
 use sha2::{Digest, Sha256};
 
@@ -29,10 +28,12 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let kernels = package.join("src/backend/cuda/kernels");
     // This file holds the compiler's version and options.
     let mut common = include_str!("ptx.rs").to_owned();
-    for header in files(&kernels, "*.cuh")? {
-        common += &fs::read_to_string(header)?;
+    for header in workspace::glob(&kernels, "*.cuh")? {
+        common += &fs::read_to_string(header?)?;
     }
-    for path in files(&kernels, "shipped/*.cu")? {
+    let libraries = if args.check { None } else { Some(load()?) };
+    for path in workspace::glob(&kernels, "shipped/*.cu")? {
+        let path = path?;
         let source = fs::read_to_string(&path)?;
         // NVRTC's output varies from run to run, so a checksum tells whether a module is current.
         let heading = |body: &str| {
@@ -55,12 +56,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             if matches!(text.split_once('\n'), Some((first, body)) if first == heading(body)) {
                 continue;
             }
-            ensure!(
-                !args.check,
-                "{} is out of date; run `cargo xtask ptx`",
-                file.display()
-            );
-            let ptx = compile(&source, macros, &kernels)
+            let Some((_, nvrtc)) = &libraries else {
+                bail!("{} is out of date; run `cargo xtask ptx`", file.display());
+            };
+            let ptx = compile(nvrtc, &source, macros, &kernels)
                 .with_context(|| format!("cannot compile {name}"))?;
             let body = tidy(&ptx);
             fs::write(&file, format!("{}\n{body}", heading(&body)))?;
@@ -70,13 +69,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// The files in `folder` that match `pattern`, in the order of their names.
-fn files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let folder = glob::Pattern::escape(&folder.to_string_lossy());
-    Ok(glob::glob(&format!("{folder}/{pattern}"))?.collect::<Result<_, _>>()?)
+/// NVRTC's built-in library, and NVRTC.
+fn load() -> Result<(Library, Library)> {
+    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
+    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
+    unsafe {
+        Ok((
+            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
+            Library::new(libraries.join("libnvrtc.so.13"))?,
+        ))
+    }
 }
 
-fn compile(source: &str, macros: &str, headers: &Path) -> Result<String> {
+fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Result<String> {
     type Program = *mut c_void;
     type Strings = *const *const c_char;
     type Create = unsafe extern "C" fn(
@@ -90,14 +95,6 @@ fn compile(source: &str, macros: &str, headers: &Path) -> Result<String> {
     type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
     type Get<T> = unsafe extern "C" fn(Program, *mut T) -> c_int;
 
-    let libraries = sdk::fetch()?.join("nvidia/cu13/lib");
-    // SAFETY: these are NVIDIA's pinned libraries. NVRTC finds the first among those already loaded.
-    let (_builtins, nvrtc) = &*ManuallyDrop::new(unsafe {
-        (
-            Library::new(libraries.join("libnvrtc-builtins.so.13.0"))?,
-            Library::new(libraries.join("libnvrtc.so.13"))?,
-        )
-    });
     let definitions = macros
         .split_whitespace()
         .map(|pair| format!("#define {}\n", pair.replacen('=', " ", 1)));

@@ -55,13 +55,15 @@ pub(crate) fn published() -> Result<Vec<Package>> {
     Ok(packages)
 }
 
+/// The paths below `folder` that match `pattern`, in the order of their names.
+pub(crate) fn glob(folder: &Path, pattern: &str) -> Result<glob::Paths> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    Ok(glob::glob(&format!("{folder}/{pattern}"))?)
+}
+
 /// The first path below `folder`, at any depth, whose end matches the pattern `tail`.
 pub(crate) fn find(folder: &Path, tail: &str) -> Option<PathBuf> {
-    let folder = glob::Pattern::escape(folder.to_str()?);
-    glob::glob(&format!("{folder}/**/{tail}"))
-        .ok()?
-        .flatten()
-        .next()
+    glob(folder, &format!("**/{tail}")).ok()?.flatten().next()
 }
 
 /// A cargo command in the workspace's root.

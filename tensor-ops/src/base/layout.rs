@@ -14,7 +14,7 @@ type PerAxis<T> = SmallVec<[T; 6]>;
 ///
 /// The element count and every reachable position fit in an `isize`. A view keeps its layout
 /// [trimmed](Self::trim), so that equal layouts can share a plan wherever their buffers begin.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub(crate) shape: PerAxis<usize>,
     /// Counted in elements.

@@ -72,8 +72,8 @@ pub struct Graph {
     views: Vec<View>,
     operations: Vec<Operation>,
     hazards: Hazards<usize>,
-    /// The flops and bytes of each kind of call so far, by its hash.
-    estimates: HashMap<u64, [f64; 2]>,
+    /// The flops and bytes of each kind of call so far, by the bytes of its key.
+    estimates: HashMap<Vec<u8>, [f64; 2]>,
 }
 
 impl Default for Graph {

@@ -1,10 +1,10 @@
 //! What a graph knows of each operation.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Graph, Value};
 use crate::base::Scalar;
+use crate::base::cache::CacheKey;
 use crate::ir::{Coefficient, Program};
 use crate::ops::contract::PLAIN;
 use crate::ops::map::MOST_INPUTS;
@@ -173,18 +173,16 @@ impl Graph {
 
     /// The flops and the bytes of a call's steps, when it is lowered without its neighbours.
     fn estimate(&mut self, call: &Call) -> Result<[f64; 2]> {
-        let (mut hasher, (inputs, outputs, _)) = (DefaultHasher::new(), call.arguments.parts());
-        (&call.op, inputs.len()).hash(&mut hasher);
+        let (mut key, (inputs, outputs, _)) = (CacheKey::default(), call.arguments.parts());
+        key.push((&call.op, inputs.len()));
         let views = || inputs.iter().chain(outputs);
         for view in views() {
             let first_alias = views()
                 .take(MOST_INPUTS)
                 .position(|other| other.buffer == view.buffer);
-            let layout = &view.layout;
-            (first_alias, view.dtype, &view.pattern).hash(&mut hasher);
-            (&layout.shape, &layout.strides, layout.offset).hash(&mut hasher);
+            key.push((first_alias, view.dtype, &view.pattern, &view.layout));
         }
-        if let Some(&known) = self.estimates.get(&hasher.finish()) {
+        if let Some(&known) = self.estimates.get(&key.0[..]) {
             return Ok(known);
         }
         let mut alone = Program::default();
@@ -193,7 +191,7 @@ impl Graph {
         let totals = problems.fold([0.0; 2], |[flops, bytes], problem| {
             [flops + problem.flops(), bytes + problem.bytes()]
         });
-        self.estimates.insert(hasher.finish(), totals);
+        self.estimates.insert(key.0.to_vec(), totals);
         Ok(totals)
     }
 }

@@ -45,8 +45,7 @@ fn check(package: &Path, root: &Path) -> Result<()> {
         );
     }
     let package = package.canonicalize()?;
-    let pattern = glob::Pattern::escape(&package.to_string_lossy()) + "/**/*";
-    for file in glob::glob(&pattern)? {
+    for file in workspace::glob(&package, "**/*")? {
         let file = file?;
         if file.is_file() {
             let name = file.strip_prefix(&package)?;
