@@ -11,14 +11,12 @@ use libraries::DOUBLES;
 const FLAGS: &str = "-std=gnu11 -D_GNU_SOURCE -Wno-unused-parameter -Wno-missing-field-initializers \
                      -shared -pthread -Wl,-z,nodelete -Wl,-z,defs";
 
-/// Writes a `SYMBOL(name)` line for each function that `cusparse-sys` resolves.
-fn list_cusparse_symbols(out: &Path) -> io::Result<()> {
-    let lines = include_str!("../cusparse-sys/symbols.txt")
-        .lines()
-        .filter(|line| !line.starts_with('#'));
+/// Writes a `SYMBOL(name)` line for each function that a `-sys` crate resolves.
+fn list_symbols(history: &str, file: &Path) -> io::Result<()> {
+    let lines = history.lines().filter(|line| !line.starts_with('#'));
     let names = lines.filter_map(|line| line.split_once(' '));
     let text: String = names.map(|(_, name)| format!("SYMBOL({name})\n")).collect();
-    fs::write(out.join("cusparse_symbols.h"), text)
+    fs::write(file, text)
 }
 
 fn main() -> io::Result<()> {
@@ -26,7 +24,8 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let driver = out.join(DOUBLES[0].name).join(DOUBLES[0].file);
     let compiler = cc::Build::new().opt_level(1).warnings(true).get_compiler();
-    list_cusparse_symbols(&out)?;
+    list_symbols(include_str!("../cusparse-sys/symbols.txt"), &out.join("cusparse.h"))?;
+    list_symbols(include_str!("../cusolver-sys/symbols.txt"), &out.join("cusolver.h"))?;
     for double in DOUBLES {
         let folder = out.join(double.name);
         let library = folder.join(double.file);

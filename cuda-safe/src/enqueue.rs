@@ -58,6 +58,10 @@ impl<'a> Enqueue<'a> {
         self.touch(view.into().into_view().region(), Access::Write)
     }
 
+    pub(crate) fn stream(&self) -> &Stream {
+        self.stream
+    }
+
     /// The caller holds a borrow that allows `access`.
     pub(crate) fn touch(&mut self, region: Region<'a>, access: Access) -> Result<u64> {
         let allocation = region.allocation;

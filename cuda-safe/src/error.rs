@@ -227,6 +227,36 @@ pub enum Error {
         /// The type that cannot count them.
         index_type: IndexType,
     },
+    /// cuSOLVER could not be loaded.
+    #[error("{0}")]
+    CusolverUnavailable(String),
+    /// A call into cuSOLVER failed.
+    #[error("{call} failed with {name} ({code})")]
+    #[non_exhaustive]
+    Cusolver {
+        /// The C function.
+        call: &'static str,
+        /// Its `cusolverStatus_t`.
+        code: u32,
+        /// cuSOLVER's name for that code.
+        name: String,
+    },
+    /// The iteration of a decomposition did not converge.
+    #[error("{call} did not converge on matrix {item}")]
+    #[non_exhaustive]
+    NotConverged {
+        /// The C function.
+        call: &'static str,
+        /// The matrix's place in its batch.
+        item: usize,
+    },
+    /// A matrix has no Cholesky factor.
+    #[error("the matrix's leading block of order {order} is not positive definite")]
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The rows of the first such block.
+        order: usize,
+    },
     /// NVRTC could not be loaded.
     #[error("{0}")]
     NvrtcUnavailable(String),

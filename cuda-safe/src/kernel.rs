@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::driver;
 use crate::timeline::{InFlight, Resource};
-use crate::{Cubin, Device, Enqueue, Error, Result, Stream, View, ViewMut};
+use crate::{Cubin, Device, Enqueue, Error, Mailbox, Result, Stream, View, ViewMut};
 
 /// Compiled code, loaded on a device. Clones and its kernels share it.
 ///
@@ -277,6 +277,11 @@ impl<'a> Launch<'a> {
     #[inline]
     pub fn writable<T: Pod>(&mut self, view: impl Into<ViewMut<'a, T>>) -> Result<u64> {
         self.work.write(view)
+    }
+
+    /// The address of a [`Mailbox`], for a pointer inside an argument.
+    pub fn mailbox(&mut self, mailbox: &Mailbox) -> Result<u64> {
+        self.work.mailbox(mailbox)
     }
 
     /// Adds an argument that is passed by value, and has these bytes.

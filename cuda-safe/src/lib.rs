@@ -3,6 +3,7 @@
 mod cache;
 mod context;
 mod cubin;
+pub mod cusolver;
 pub mod cusparse;
 pub mod cutensor;
 mod device;
@@ -21,6 +22,7 @@ mod timeline;
 
 pub use bytemuck::Pod;
 pub use cudarc;
+pub use cusolver_sys;
 pub use cusparse_sys;
 pub use cutensor_sys;
 pub use half::{bf16, f16};
@@ -37,6 +39,6 @@ pub use error::{Error, Result};
 pub use event::Event;
 pub use graph::{Frontier, Graph, Loans};
 pub use kernel::{Grid, Kernel, Launch, Module};
-pub use memory::{Buffer, Frozen, PinnedBuffer, Pool, PoolStatistics, View, ViewId, ViewMut};
+pub use memory::{Buffer, Frozen, Mailbox, PinnedBuffer, Pool, PoolStatistics, View, ViewId, ViewMut};
 pub use nvrtc::Compiler;
 pub use stream::Stream;

@@ -1,4 +1,4 @@
-//! Finds and loads cuTENSOR, cuSPARSE and NVRTC.
+//! Finds and loads cuTENSOR, cuSPARSE, cuSOLVER and NVRTC.
 //!
 //! A library's environment variable, if set, names the only file tried. Otherwise the system
 //! loader is asked, then each folder of [`places`]. The first usable copy wins.
@@ -56,6 +56,18 @@ pub(crate) fn cusparse(driver_major: u32) -> Result<&'static cusparse_sys::Libra
     cached(&LOADED, &CUSPARSE, |path| open_cusparse(path, driver_major))
 }
 
+/// cuSOLVER, with cuBLAS, cuSPARSE and nvJitLink preloaded if the system loader cannot find them.
+pub(crate) fn cusolver(driver_major: u32) -> Result<&'static cusolver_sys::Library, LoadError> {
+    static LOADED: OnceLock<Result<cusolver_sys::Library, LoadError>> = OnceLock::new();
+    cached(&LOADED, &CUSOLVER, |path| {
+        // SAFETY: see `search` for why the file is trusted to be cuSOLVER.
+        let library = unsafe { cusolver_sys::Library::load_from(path) }?;
+        // cuSOLVER 11 came with CUDA 12, and 12 with CUDA 13.
+        check_driver(library.path(), library.version().major + 1, driver_major)?;
+        Ok(library)
+    })
+}
+
 /// NVRTC, with the `libnvrtc-builtins` that lies beside it preloaded.
 pub(crate) fn nvrtc(driver_major: u32) -> Result<&'static Nvrtc, LoadError> {
     static LOADED: OnceLock<Result<Nvrtc, LoadError>> = OnceLock::new();
@@ -88,6 +100,13 @@ const CUSPARSE: Wanted = Wanted {
     install_hint: cusparse_sys::INSTALL_HINT,
 };
 
+const CUSOLVER: Wanted = Wanted {
+    name: "cuSOLVER",
+    variable: cusolver_sys::PATH_VARIABLE,
+    files: cusolver_sys::FILE_NAMES,
+    install_hint: cusolver_sys::INSTALL_HINT,
+};
+
 /// Why one file was not taken.
 #[derive(Debug)]
 enum Refusal {
@@ -100,7 +119,7 @@ enum Refusal {
     Unusable(String),
 }
 
-/// The two `-sys` crates have errors of one shape, but distinct types.
+/// The `-sys` crates have errors of one shape, but distinct types.
 macro_rules! refusal_from {
     ($($sys:ident),*) => {$(
         impl From<$sys::LoadError> for Refusal {
@@ -117,7 +136,7 @@ macro_rules! refusal_from {
         }
     )*};
 }
-refusal_from!(cutensor_sys, cusparse_sys);
+refusal_from!(cutensor_sys, cusparse_sys, cusolver_sys);
 
 fn open_cutensor(path: &Path, driver_major: u32) -> Result<cutensor_sys::Library, Refusal> {
     // SAFETY: see `search` for why the file is trusted to be cuTENSOR.

@@ -27,6 +27,8 @@ pub const PATH_VARIABLE: &str = "CUSPARSE_LIBRARY";
 /// The versioned file name, which is the same for CUDA 12 and 13.
 pub const FILE_NAME: &str = "libcusparse.so.12";
 
+const FILE_NAMES: &[&str] = &[FILE_NAME];
+
 /// The oldest cuSPARSE that loads. Whatever it lacks is an `Option` in [`Library`].
 pub const MINIMUM_VERSION: Version = Version::new(12, 0, 0);
 

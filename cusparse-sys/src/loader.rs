@@ -2,15 +2,15 @@
 
 //! Opens the shared library, resolves its symbols and explains failures.
 //!
-//! `cargo xtask bindgen` copies this file from `cutensor-sys` to `cusparse-sys`, so that neither
-//! crate depends on the other. What differs between the two comes from the crate root.
+//! `cargo xtask bindgen` copies this file from `cutensor-sys` to the other `-sys` crates, so that
+//! none depends on another. What differs between them comes from the crate root.
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use crate::{FILE_NAME, INSTALL_HINT, Library, MINIMUM_VERSION, NAME, PATH_VARIABLE};
+use crate::{FILE_NAMES, INSTALL_HINT, Library, MINIMUM_VERSION, NAME, PATH_VARIABLE};
 
 /// A release number. Later releases compare greater.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,14 +127,20 @@ impl std::error::Error for LoadError {}
 
 impl Library {
     /// Loads the file that the environment variable [`PATH_VARIABLE`] names, and no other. If
-    /// that is unset or empty, asks the system loader for [`FILE_NAME`].
+    /// that is unset or empty, asks the system loader for the versioned file name.
     ///
     /// Needs neither a GPU nor a driver. The library is never unloaded.
     pub fn load() -> Result<Self, LoadError> {
-        let chosen = env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty());
         // SAFETY: whoever starts the process vouches for the libraries its environment selects,
         // as with `LD_LIBRARY_PATH` and a library linked at build time.
-        unsafe { Self::load_from(chosen.unwrap_or_else(|| FILE_NAME.into())) }
+        let load = |path: &Path| unsafe { Self::load_from(path) };
+        if let Some(chosen) = env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
+            return load(chosen.as_ref());
+        }
+        let is_there = |found: &_| !matches!(found, Err(LoadError::MissingLibrary { .. }));
+        let mut outcomes = FILE_NAMES.iter().map(|name| load(name.as_ref()));
+        let path = FILE_NAMES[0].into();
+        (outcomes.find(is_there)).unwrap_or(Err(LoadError::MissingLibrary { path }))
     }
 
     /// Loads the library at `path`. A bare file name is looked up by the system loader.

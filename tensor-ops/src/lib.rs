@@ -21,7 +21,7 @@
 //! | Many operations, planned once | [`graph`] | |
 //! | Orders and costs without tensors | [`TensorNetwork`] | `json` to read one |
 //! | Sparse matrices and solvers | [`SparseMatrix`], [`Solver`], [`Lanczos`] | |
-//! | QR, SVD and eigenvalues | the module `linalg` | `linalg` |
+//! | Decompositions and dense solves | the module `linalg` | `linalg` |
 //! | Files | the modules `npy`, `mtx` and `safetensors` | the same, and `npz` |
 //! | Other libraries | the module `dlpack`, `Tensor::from_ndarray`, `SparseMatrix::from_sprs` | `dlpack`, `ndarray`, `sprs` |
 //! | Your own kernels and streams | `Tensor::as_cuda`, `Device::from_cuda_stream` | `cuda`, a default |
@@ -59,7 +59,7 @@ pub use base::dtype::{DType, Element, Promote};
 pub use base::error::{Error, Result};
 pub use base::function::{BinaryOp, Reduction, UnaryOp};
 pub use base::label::Label;
-pub use base::options::{Precision, Route};
+pub use base::options::{Precision, Route, Triangle};
 #[cfg(feature = "dlpack")]
 pub use io::dlpack;
 #[cfg(feature = "mtx")]
@@ -85,5 +85,5 @@ pub use tensor::fixed::{
 pub use tensor::linalg;
 pub use tensor::operand::{AsOperand, Operand, OperandKind, Operands};
 pub use tensor::owned::Tensor;
-pub use tensor::sparse::{SparseMatrix, Triangle, TriangularSolver};
+pub use tensor::sparse::{SparseMatrix, TriangularSolver};
 pub use tensor::view::{TensorView, TensorViewMut};

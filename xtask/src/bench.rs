@@ -10,7 +10,7 @@ use crate::workspace;
 
 const PROGRAM: &str = "bench";
 /// Those that the suite `programs` runs.
-const EXAMPLES: [&str; 3] = ["decode", "dmrg", "heat"];
+const EXAMPLES: [&str; 4] = ["decode", "dmrg", "heat", "tebd"];
 
 /// Arguments of `cargo xtask bench`.
 #[derive(clap::Args)]

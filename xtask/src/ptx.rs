@@ -2,7 +2,7 @@
 //! makes `tensor-ops/ptx/NAME.ptx`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, ptr};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,7 +34,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let libraries = if args.check { None } else { Some(load()?) };
     for path in workspace::glob(&kernels, "shipped/*.cu")? {
         let path = path?;
-        let source = fs::read_to_string(&path)?;
+        let source = with_neighbours(&path, &mut Vec::new())?;
         // NVRTC's output varies from run to run, so a checksum tells whether a module is current.
         let heading = |body: &str| {
             let sum = Sha256::digest([&common, &source, body].concat());
@@ -67,6 +67,23 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A file's text, with that of each header from its own folder in place of the line that includes it.
+fn with_neighbours(path: &Path, seen: &mut Vec<PathBuf>) -> Result<String> {
+    let mut text = String::new();
+    for line in fs::read_to_string(path)?.lines() {
+        let included = line.strip_prefix("#include ");
+        match included.map(|name| path.with_file_name(name.trim_matches('"'))) {
+            Some(header) if seen.contains(&header) => {}
+            Some(header) if header.exists() => {
+                seen.push(header.clone());
+                text += &with_neighbours(&header, seen)?.replace("#pragma once", "");
+            }
+            _ => text += &format!("{line}\n"),
+        }
+    }
+    Ok(text)
 }
 
 /// NVRTC's built-in library, and NVRTC.
@@ -111,7 +128,8 @@ fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Resul
         c"--device-as-default-execution-space",
         c"--fmad=false",
     ];
-    let options = options.iter().map(CString::as_c_str).chain(fixed);
+    let lighter = (source.to_str()?.contains("#define LIGHTER_OPTIMISATION")).then_some(c"--Ofast-compile=min");
+    let options = (options.iter().map(CString::as_c_str).chain(fixed)).chain(lighter);
     let options: Vec<_> = options.map(CStr::as_ptr).collect();
     let (mut program, none) = (ptr::null_mut(), ptr::null());
     // SAFETY: each function has the type that NVRTC documents, every string is alive and terminated,

@@ -8,14 +8,15 @@ use anyhow::{Context, Result};
 
 use crate::workspace;
 
-/// cuTENSOR, and the parts of CUDA 13.0 that it, cuSPARSE and the generated kernels need.
-const WHEELS: [(&str, &str); 8] = [
+/// cuTENSOR, and the parts of CUDA 13.0 that it, cuSPARSE, cuSOLVER and the generated kernels need.
+const WHEELS: [(&str, &str); 9] = [
     ("cutensor-cu13", "2.9.0"),
     ("nvidia-cublas", "13.1.0.3"),
     ("nvidia-cuda-cccl", "13.0.85"),
     ("nvidia-cuda-crt", "13.0.88"),
     ("nvidia-cuda-nvrtc", "13.0.88"),
     ("nvidia-cuda-runtime", "13.0.96"),
+    ("nvidia-cusolver", "12.0.4.66"),
     ("nvidia-cusparse", "12.6.3.3"),
     ("nvidia-nvjitlink", "13.0.88"),
 ];

@@ -30,6 +30,7 @@ pub(crate) const SET_CAPTURE_DEPENDENCIES: c_uint = 1;
 pub(crate) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(crate) const RESOURCE_TYPE_SM: c_uint = 1;
 pub(crate) const GREEN_CTX_DEFAULT_STREAM: c_uint = 1;
+pub(crate) const JIT_INPUT_PTX: c_uint = 1;
 pub(crate) const PROGRAMMATIC_STREAM_SERIALIZATION: c_uint = 6;
 
 pub(crate) type CUgreenCtx = *mut c_void;
@@ -158,6 +159,15 @@ functions! { relaxed:
     fn cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize);
     fn cuMemcpyHtoDAsync_v2(to: u64, from: *const c_void, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: u64, bytes: usize, stream: CUstream);
+    fn cuLinkCreate_v2(
+        count: c_uint, options: *mut c_uint, values: *mut *mut c_void, linker: *mut *mut c_void
+    );
+    fn cuLinkAddData_v2(
+        linker: *mut c_void, kind: c_uint, data: *const c_void, bytes: usize, name: *const c_char,
+        count: c_uint, options: *mut c_uint, values: *mut *mut c_void
+    );
+    fn cuLinkComplete(linker: *mut c_void, image: *mut *mut c_void, bytes: *mut usize);
+    fn cuLinkDestroy(linker: *mut c_void);
     fn cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
     fn cuModuleUnload(module: CUmodule);
     fn cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);

@@ -116,6 +116,7 @@ const WHEEL_FOLDERS: &[&str] = &[
     "nvidia/cu1*/lib",
     "nvidia/cublas/lib",
     "nvidia/cuda_nvrtc/lib",
+    "nvidia/cusolver/lib",
     "nvidia/cusparse/lib",
     "nvidia/nvjitlink/lib",
 ];

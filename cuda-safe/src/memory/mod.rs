@@ -4,6 +4,7 @@ mod allocation;
 mod borrow;
 mod buffer;
 mod copy;
+mod mailbox;
 mod pinned;
 mod pool;
 mod usage;
@@ -11,6 +12,7 @@ mod view;
 
 pub(crate) use allocation::{Allocation, Region};
 pub use buffer::{Buffer, Frozen};
+pub use mailbox::Mailbox;
 pub use pinned::PinnedBuffer;
 pub use pool::{Pool, PoolStatistics};
 pub(crate) use usage::Access;

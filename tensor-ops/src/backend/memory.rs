@@ -105,7 +105,7 @@ impl Backend {
         match self {
             Self::Cpu => to.copy_from_slice(from.host()),
             #[cfg(feature = "cuda")]
-            Self::Cuda(cuda) => cuda.stream().download(from.device(), to)?,
+            Self::Cuda(cuda) => cuda.after_waiting(cuda.stream().download(from.device(), to))?,
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub(crate) use crate::ir::ALIGNMENT;
 #[cfg(feature = "linalg")]
 use crate::ir::decomposition::Decomposition;
 use crate::ir::sparse::Sparse;
-use crate::ir::{Series, Workload};
+use crate::ir::{Program, Series, Workload};
 
 use crate::{Result, Route};
 
@@ -79,7 +79,7 @@ pub(crate) enum Plan {
     CpuSparse(Sparse),
     CpuSeries(Series),
     #[cfg(feature = "linalg")]
-    Host(Arc<Decomposition>),
+    Host(Decomposition),
     #[cfg(feature = "cuda")]
     Cuda(Arc<cuda::CudaPlan>),
 }
@@ -169,7 +169,7 @@ impl Backend {
         match self {
             Self::Cpu => Ok(()),
             #[cfg(feature = "cuda")]
-            Self::Cuda(cuda) => Ok(cuda.stream().synchronize()?),
+            Self::Cuda(cuda) => cuda.after_waiting(cuda.stream().synchronize()),
         }
     }
 
@@ -207,7 +207,8 @@ impl Backend {
             #[cfg(feature = "cuda")]
             Self::Cuda(cuda) => match problem {
                 Workload::Dense(problem) => cuda.seconds(problem),
-                _ if problem.runs_on_host() => self.launch_seconds() + Self::Cpu.seconds(problem),
+                #[cfg(feature = "linalg")]
+                Workload::Decomposition(own) => 20.0 * self.launch_seconds() + own.flops() / 1e12,
                 _ => cuda.streaming_seconds(problem.bytes()),
             },
         }
@@ -219,6 +220,24 @@ impl Backend {
             Self::Cpu => 3e-7,
             #[cfg(feature = "cuda")]
             Self::Cuda(_) => cuda::LAUNCH_SECONDS,
+        }
+    }
+
+    /// Whether no step waits for the device, which a capture could not record.
+    pub(crate) fn can_capture(&self, program: &Program) -> bool {
+        (program.steps.iter()).all(|step| match (self, &step.problem) {
+            #[cfg(all(feature = "cuda", feature = "linalg"))]
+            (Self::Cuda(cuda), Workload::Decomposition(problem)) => cuda.can_capture(problem),
+            _ => true,
+        })
+    }
+
+    /// Notes that work on this stream uses what the stream of `other` computed, and so shares its faults.
+    #[cfg_attr(not(feature = "cuda"), expect(unused, reason = "the CPU fails at once"))]
+    pub(crate) fn follow(&self, other: &Self) {
+        #[cfg(feature = "cuda")]
+        if let (Self::Cuda(own), Self::Cuda(other)) = (self, other) {
+            own.follow(other);
         }
     }
 
@@ -236,7 +255,15 @@ impl Backend {
         tracing::debug!(device = %self, ?problem, effort = ?options.effort, route = %options.route, "planning");
         match (self, problem) {
             #[cfg(feature = "linalg")]
-            (_, Workload::Decomposition(problem)) => Ok(Plan::Host(Arc::new(problem.clone()))),
+            (_, Workload::Decomposition(problem)) => {
+                #[cfg(feature = "cuda")]
+                if let Self::Cuda(cuda) = self
+                    && let Some(plan) = cuda.plan_decomposition(problem)?
+                {
+                    return Ok(Plan::Cuda(plan));
+                }
+                Ok(Plan::Host(*problem))
+            }
             (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
             #[cfg(feature = "cuda")]
             (Self::Cuda(cuda), &Workload::Series(series)) => {
@@ -307,7 +334,7 @@ impl Backend {
     ) -> Result<()> {
         match (self, plan) {
             #[cfg(feature = "linalg")]
-            (_, Plan::Host(problem)) => problem.execute(self, &inputs[0], outputs),
+            (_, Plan::Host(problem)) => problem.execute(self, inputs, outputs),
             (Self::Cpu, &Plan::CpuSeries(series)) => {
                 let runs = inputs.first().map(Bytes::host);
                 cpu::series::execute(series, runs, outputs[0].reborrow().host(), scalars);
@@ -334,7 +361,7 @@ impl Backend {
                         .collect(),
                     workspace: workspace.device(),
                 };
-                plan.execute(cuda.stream(), memory, scalars)
+                cuda.execute(plan, memory, scalars)
             }
             #[cfg(feature = "cuda")]
             _ => unreachable!("a plan runs on the device that made it"),

@@ -104,6 +104,9 @@ pub trait Element: sealed::Convert + bytemuck::Pod + Debug + PartialEq + Send + 
     /// The type of the real part: `Self`, unless that is complex.
     type Real: Element;
 
+    /// The narrowest complex type that holds it.
+    type Complex: Element;
+
     /// The exact value, in the widest element type.
     #[inline]
     fn to_complex(self) -> Complex64 {
@@ -118,7 +121,7 @@ pub trait Element: sealed::Convert + bytemuck::Pod + Debug + PartialEq + Send + 
 }
 
 macro_rules! elements {
-    ($($type:ty: $dtype:ident, $scalar:ty, $real:ty, $held:ident, |$x:ident| $convert:expr;)+) => {$(
+    ($($type:ty: $dtype:ident, $scalar:ty, $real:ty, $complex:ty, $held:ident, |$x:ident| $convert:expr;)+) => {$(
         impl sealed::Convert for $type {
             #[inline]
             fn into_host_scalar(value: Self) -> Scalar {
@@ -135,17 +138,18 @@ macro_rules! elements {
             const DTYPE: DType = DType::$dtype;
             type Scalar = $scalar;
             type Real = $real;
+            type Complex = $complex;
         }
     )+};
 }
 
 elements! {
-    f16: F16, f32, Self, F32, |x| Self::from_f32(x.rounded_to_odd());
-    bf16: Bf16, f32, Self, F32, |x| Self::from_f32(x.rounded_to_odd());
-    f32: F32, f32, Self, F32, |x| x.singles()[0];
-    f64: F64, f64, Self, F64, |x| x.doubles()[0];
-    Complex32: C64, Self, f32, C64, |x| bytemuck::cast(x.singles());
-    Complex64: C128, Self, f64, C128, |x| bytemuck::cast(x.doubles());
+    f16: F16, f32, Self, Complex32, F32, |x| Self::from_f32(x.rounded_to_odd());
+    bf16: Bf16, f32, Self, Complex32, F32, |x| Self::from_f32(x.rounded_to_odd());
+    f32: F32, f32, Self, Complex32, F32, |x| x.singles()[0];
+    f64: F64, f64, Self, Complex64, F64, |x| x.doubles()[0];
+    Complex32: C64, Self, f32, Self, C64, |x| bytemuck::cast(x.singles());
+    Complex64: C128, Self, f64, Self, C128, |x| bytemuck::cast(x.doubles());
 }
 
 /// Element types that element-wise arithmetic combines without a cast: a type with itself, and a

@@ -75,3 +75,27 @@ named_enum! {
         Generated = "generated",
     }
 }
+
+/// The part of a matrix that a triangular solve uses. Other elements are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Triangle {
+    /// The diagonal and what is below it.
+    Lower,
+    /// The diagonal and what is above it.
+    Upper,
+    /// What is below the diagonal, with ones on it.
+    UnitLower,
+    /// What is above the diagonal, with ones on it.
+    UnitUpper,
+}
+
+impl Triangle {
+    pub(crate) fn is_lower(self) -> bool {
+        matches!(self, Self::Lower | Self::UnitLower)
+    }
+
+    pub(crate) fn is_unit(self) -> bool {
+        matches!(self, Self::UnitLower | Self::UnitUpper)
+    }
+}

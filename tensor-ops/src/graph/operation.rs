@@ -46,7 +46,7 @@ pub enum OperationKind {
     SparseProduct,
     /// Seeded random numbers.
     Random,
-    /// A QR, singular value or Hermitian eigenvalue decomposition, computed on the host.
+    /// A decomposition, a dense solve, or another function of a whole matrix.
     Decomposition,
 }
 

@@ -85,9 +85,9 @@ impl Ready {
         let (backend, mut planning) = (device.backend(), PlanOptions::new(options.effort));
         planning.route = options.route;
         // Only a captured graph has branches.
-        let arrangement = match program.uses_host() {
-            true => Arrangement::Streams(1),
-            false => Arrangement::Streams(options.streams),
+        let arrangement = match backend.can_capture(&program) {
+            true => Arrangement::Streams(options.streams),
+            false => Arrangement::Streams(1),
         };
         let executable = Executable::new(program, backend, &planning, arrangement, None)?;
         Ok(Self {
@@ -148,8 +148,8 @@ impl GraphPlan {
     ///
     /// On CUDA the first run captures a graph, and later runs on the same tensors replay it, with no
     /// allocation and no wait. Other tensors may be bound at any time: their steps are launched one
-    /// by one, and captured when the same tensors come again. A graph with a decomposition is
-    /// always launched step by step.
+    /// by one, and captured when the same tensors come again. A graph with a decomposition that
+    /// needs cuSOLVER is always launched step by step.
     pub fn run(&mut self, mut bindings: Bindings<'_>) -> Result<()> {
         pair_up(&mut bindings.inputs, &self.inputs, "input")?;
         for (port, (_, input)) in self.inputs.iter().zip(&bindings.inputs) {
@@ -169,6 +169,7 @@ impl GraphPlan {
             port.check(layout)?;
             aligned &= alignment >= port.alignment || layout.len() == 0;
         }
+        (bindings.outputs.iter()).try_for_each(|(_, output)| self.device.check_writes(output.0))?;
         if !aligned {
             self.realign(given.map(|(.., alignment)| alignment))?;
         }

@@ -1,189 +1,106 @@
-//! A decomposition without its operand: what it checks, and the shapes and elements of its results.
+//! Dense linear algebra on a batch of matrices. Operands are packed and row-major, with the batch first.
 
-use ordered_float::OrderedFloat;
+use super::truncation::Truncation;
+use crate::{DType, Triangle};
 
-use crate::base::layout::Layout;
-use crate::{DType, Error, Result};
-
-/// How many singular values an [`svd`](crate::linalg::svd) keeps. It keeps at least one, if there is one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[must_use]
-pub struct Truncation {
-    max_rank: usize,
-    cutoff: Option<OrderedFloat<f64>>,
-}
-
-impl Truncation {
-    /// Keeps them all.
-    pub const NONE: Self = Self {
-        max_rank: usize::MAX,
-        cutoff: None,
-    };
-
-    /// Keeps at most this many.
-    pub fn max_rank(self, max_rank: usize) -> Self {
-        Self { max_rank, ..self }
-    }
-
-    /// Drops the smallest for as long as the [discarded weight](crate::linalg::Svd::discarded_weight) is at most this.
-    pub fn cutoff(self, cutoff: f64) -> Self {
-        Self {
-            cutoff: Some(cutoff.into()),
-            ..self
-        }
-    }
-
-    fn check(self) -> Result<()> {
-        let cutoff = self.cutoff.map_or(0.0, f64::from);
-        if self.max_rank > 0 && cutoff >= 0.0 {
-            return Ok(());
-        }
-        Err(Error::Decomposition(format!(
-            "{self:?} needs a rank of at least 1 and a cut-off of at least 0"
-        )))
-    }
-
-    /// The rank and the discarded weight, for values in falling order.
-    pub(crate) fn apply(self, values: &[f64]) -> (usize, f64) {
-        let Some(&largest) = values.first() else {
-            return (0, 0.0);
-        };
-        let square = |value: f64| (value / largest.max(f64::MIN_POSITIVE)).powi(2);
-        let total = values
-            .iter()
-            .map(|&value| square(value))
-            .sum::<f64>()
-            .max(f64::MIN_POSITIVE);
-        let (mut rank, mut weight) = (values.len(), 0.0);
-        while rank > 1 {
-            let value = values[rank - 1];
-            let more = weight + square(value) / total;
-            // A square that underflows is still more than a cut-off of zero.
-            let within = |cutoff: f64| more <= cutoff && (cutoff > 0.0 || value == 0.0);
-            if rank <= self.max_rank && !self.cutoff.is_some_and(|cutoff| within(cutoff.0)) {
-                break;
-            }
-            (rank, weight) = (rank - 1, more);
-        }
-        (rank, weight)
-    }
-}
-
+/// What is computed from each matrix `a`, and the results in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
+    /// The thin `q`, and `r`, whose diagonal is real and not negative.
     Qr,
-    Svd(Truncation),
-    Eigh,
+    /// All singular values, from the largest; then, unless `rank` is zero, that many of `u` and of `vh`.
+    Svd { rank: usize },
+    /// From the lower triangle: the values, from the lowest or by falling magnitude, and the first `rank`
+    /// of their vectors unless that is zero.
+    Eigh { rank: usize, by_magnitude: bool },
+    /// The complex values and unit vectors of any square matrix.
+    Eig,
+    /// From the lower triangle, the lower `l` with `a = l · lᴴ`.
+    Cholesky,
+    /// A permutation matrix, `l` with a unit diagonal, and `u`, whose product is `a`.
+    Lu,
+    /// The determinant, or else its sign and the logarithm of its magnitude.
+    Determinant { logarithm: bool },
+    /// `x` with `a · x = b`, for a second input of so many columns. It reads all of `a`, or a `part`.
+    Solve { columns: usize, part: Option<Triangle> },
+    /// `a` squared as often as a second input says, which has an f64 for each item, and rounded `to` a type.
+    Square { to: DType },
+    /// For one column of values by falling magnitude: those that stay and ones in their places, both
+    /// padded with zeros, and the discarded weight beside the rank.
+    Truncate { limits: Truncation, squares: bool },
 }
 
-/// One result of a decomposition.
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    Left,
-    Values,
-    Right,
-    DiscardedWeight,
-    /// How many values the truncation kept.
-    Rank,
-}
+/// The rows, columns and type of each item of an operand.
+pub(crate) type Item = ([usize; 2], DType);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// As a step's work, no operand is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Decomposition {
     pub(crate) kind: Kind,
     pub(crate) dtype: DType,
-    /// The extents that make up the matrix's rows, and its columns.
-    sides: [Vec<usize>; 2],
+    pub(crate) batch: usize,
+    /// The rows and the columns of each matrix.
+    pub(crate) size: [usize; 2],
 }
 
 impl Decomposition {
-    /// Moves the axes `rows` to the front of `layout`, which is then that of the matrix.
-    pub(crate) fn new(
-        kind: Kind,
-        dtype: DType,
-        layout: &mut Layout,
-        rows: &[usize],
-    ) -> Result<Self> {
-        let shape = layout.shape.clone();
-        let others = (0..shape.len()).filter(|axis| !rows.contains(axis));
-        let axes: Vec<usize> = rows.iter().copied().chain(others).collect();
-        layout.permute(&axes).map_err(|_| {
-            Error::Shape(format!(
-                "rows {rows:?} have an axis that is repeated, or that shape {shape:?} lacks"
-            ))
-        })?;
-        let (rows, columns) = layout.shape.split_at(rows.len());
-        let problem = Self {
-            kind,
-            dtype,
-            sides: [rows.into(), columns.into()],
+    pub(crate) fn inputs(&self) -> Vec<Item> {
+        let second = match self.kind {
+            Kind::Solve { columns, .. } => Some(([self.size[0], columns], self.dtype)),
+            Kind::Square { .. } => Some(([1, 1], DType::F64)),
+            _ => None,
         };
-        match (kind, problem.size()) {
-            (Kind::Svd(truncation), _) => truncation.check().map(|()| problem),
-            (Kind::Eigh, [height, width]) if height != width => Err(Error::Shape(format!(
-                "rows {rows:?} and columns {columns:?} do not make a square matrix"
-            ))),
-            _ => Ok(problem),
-        }
+        [(self.size, self.dtype)].into_iter().chain(second).collect()
     }
 
-    pub(crate) fn size(&self) -> [usize; 2] {
-        (self.sides.each_ref()).map(|extents| extents.iter().product())
-    }
-
-    pub(crate) fn largest_rank(&self) -> usize {
-        let [height, width] = self.size();
+    pub(crate) fn results(&self) -> Vec<Item> {
+        let ([m, n], own, real) = (self.size, self.dtype, self.dtype.real());
+        let (k, complex) = (m.min(n), own.widest(DType::C64));
+        let vectors = |rank: usize, more: &[Item]| {
+            let more = more.iter().copied().filter(|_| rank > 0 || k == 0);
+            [([k, 1], real)].into_iter().chain(more).collect()
+        };
         match self.kind {
-            Kind::Svd(truncation) => height.min(width).min(truncation.max_rank),
-            Kind::Qr | Kind::Eigh => height.min(width),
+            Kind::Qr => vec![([m, k], own), ([k, n], own)],
+            Kind::Svd { rank } => vectors(rank, &[([m, rank], own), ([rank, n], own)]),
+            Kind::Eigh { rank, .. } => vectors(rank, &[([m, rank], own)]),
+            Kind::Eig => vec![([n, 1], complex), ([n, n], complex)],
+            Kind::Cholesky => vec![(self.size, own)],
+            Kind::Square { to } => vec![(self.size, to)],
+            Kind::Lu => vec![([m, m], own), ([m, k], own), ([k, n], own)],
+            Kind::Determinant { logarithm: false } => vec![([1, 1], own)],
+            Kind::Determinant { logarithm: true } => vec![([1, 1], own), ([1, 1], real)],
+            Kind::Solve { columns, .. } => vec![([n, columns], own)],
+            Kind::Truncate { limits, .. } => {
+                let kept = ([m.min(limits.max_rank), 1], own);
+                vec![kept, kept, ([2, 1], DType::F64)]
+            }
         }
     }
 
-    pub(crate) fn parts(&self) -> &'static [Part] {
-        match self.kind {
-            Kind::Qr => &[Part::Left, Part::Right],
-            Kind::Svd(_) => &[
-                Part::Left,
-                Part::Values,
-                Part::Right,
-                Part::DiscardedWeight,
-                Part::Rank,
-            ],
-            Kind::Eigh => &[Part::Values, Part::Left],
-        }
-    }
-
-    /// The shape and the type of a part, when the new axis has the extent `rank`.
-    pub(crate) fn describe(&self, part: Part, rank: usize) -> (Vec<usize>, DType) {
-        let [rows, columns] = &self.sides;
-        match part {
-            Part::Left => ([rows, &[rank][..]].concat(), self.dtype),
-            Part::Values => (vec![rank], self.dtype.real()),
-            Part::Right => ([&[rank][..], columns].concat(), self.dtype),
-            Part::DiscardedWeight | Part::Rank => (Vec::new(), DType::F64),
-        }
+    /// The position that an error names.
+    pub(crate) fn item(&self, index: usize) -> Option<usize> {
+        (self.batch > 1).then_some(index)
     }
 
     /// A rough count, since the iterations depend on the values.
     pub(crate) fn flops(&self) -> f64 {
-        let [height, width] = self.size().map(|extent| extent as f64);
+        let [height, width] = self.size.map(|extent| extent as f64);
         let passes = match self.kind {
-            Kind::Qr => 4.0,
-            Kind::Eigh => 9.0,
-            Kind::Svd(_) => 20.0,
+            Kind::Cholesky | Kind::Lu | Kind::Determinant { .. } | Kind::Truncate { .. } => 1.0,
+            Kind::Solve { columns, .. } => 1.0 + 2.0 * columns as f64 / width,
+            Kind::Qr | Kind::Square { .. } => 4.0,
+            Kind::Eigh { .. } => 9.0,
+            Kind::Svd { .. } | Kind::Eig => 20.0,
         };
         let each = if self.dtype.is_complex() { 4.0 } else { 1.0 };
-        each * passes * height * width * height.min(width)
+        self.batch as f64 * each * passes * height * width * height.min(width)
     }
 
-    /// Those of the matrix and its parts.
+    /// Those of the inputs and the results.
     pub(crate) fn bytes(&self) -> f64 {
-        let bytes = |shape: &[usize], dtype: DType| {
-            (shape.iter()).fold(dtype.size() as f64, |bytes, &extent| bytes * extent as f64)
-        };
-        let parts = self.parts().iter().map(|&part| {
-            let (shape, dtype) = self.describe(part, self.largest_rank());
-            bytes(&shape, dtype)
-        });
-        bytes(&self.size(), self.dtype) + parts.sum::<f64>()
+        let items = self.inputs().into_iter().chain(self.results());
+        let bytes = |([m, n], dtype): Item| m as f64 * n as f64 * dtype.size() as f64;
+        self.batch as f64 * items.map(bytes).sum::<f64>()
     }
 }

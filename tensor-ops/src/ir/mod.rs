@@ -2,6 +2,7 @@
 
 #[cfg(feature = "linalg")]
 pub(crate) mod decomposition;
+pub(crate) mod fault;
 pub(crate) mod formula;
 mod hazards;
 mod normalize;
@@ -9,6 +10,8 @@ pub(crate) mod pattern;
 pub(crate) mod problem;
 mod program;
 pub(crate) mod sparse;
+#[cfg(feature = "linalg")]
+pub(crate) mod truncation;
 mod workload;
 
 pub(crate) use formula::{Formula, Node};

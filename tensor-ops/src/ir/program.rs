@@ -16,11 +16,6 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Whether a step waits for the device and computes on the host, which no capture can record.
-    pub(crate) fn uses_host(&self) -> bool {
-        (self.steps.iter()).any(|step| step.problem.runs_on_host())
-    }
-
     /// Adds the steps of `part`, whose parameters are `scalars`. `place` gives the buffer, and the
     /// byte in it, at which each of its inputs and outputs starts.
     pub(crate) fn append(

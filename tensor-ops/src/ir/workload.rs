@@ -13,8 +13,6 @@ pub(crate) enum Workload {
     Dense(Problem),
     Sparse(Sparse),
     Series(Series),
-    /// The host computes it, whichever device holds its operands. Those are packed, row-major and
-    /// not empty. Such a step waits for its stream, so it cannot be captured.
     #[cfg(feature = "linalg")]
     Decomposition(Decomposition),
 }
@@ -39,10 +37,6 @@ pub(crate) enum Rule {
 }
 
 impl Workload {
-    pub(crate) fn runs_on_host(&self) -> bool {
-        !matches!(self, Self::Dense(_) | Self::Sparse(_) | Self::Series(_))
-    }
-
     pub(crate) fn flops(&self) -> f64 {
         match self {
             Self::Dense(problem) => problem.flops(),

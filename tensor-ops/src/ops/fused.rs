@@ -178,6 +178,15 @@ impl Pass {
         op.lower(program, &arguments)
     }
 
+    /// The formula that `write` gives, which ends with its value, and what it reads.
+    pub(super) fn formula(write: impl FnOnce(&Self) -> Symbol<'_>) -> (Formula, Arguments) {
+        let pass = Self::default();
+        let value = write(&pass).1;
+        let (Fused { mut formula, .. }, arguments) = pass.0.into_inner();
+        formula.nodes.truncate(value + 1);
+        (formula, arguments)
+    }
+
     /// Makes the pass run over this shape, even where no view has it.
     pub(super) fn cover(&self, shape: &[usize]) {
         self.0.borrow_mut().0.domain = shape.into();
@@ -255,6 +264,10 @@ impl Symbol<'_> {
     /// The same number in a type that holds it, with no rounding to 16 bits on the way.
     pub(super) fn widen(self, dtype: DType) -> Self {
         self.0.build(|own| own.push(Node::Cast(self.1), dtype))
+    }
+
+    pub(super) fn cast(self, dtype: DType) -> Self {
+        self.0.build(|formula| formula.cast(self.1, dtype))
     }
 
     pub(crate) fn map(self, op: UnaryOp) -> Self {

@@ -4,10 +4,11 @@
 //! [`View`]s, which stand for tensors, and either compiles it alone or lowers it among others.
 
 pub(crate) mod adam;
+pub(crate) mod builder;
 pub(crate) mod concatenate;
 pub(crate) mod contract;
 #[cfg(feature = "linalg")]
-pub(crate) mod decompose;
+pub(crate) mod linalg;
 pub(crate) mod fused;
 pub(crate) mod generate;
 pub(crate) mod map;
@@ -89,7 +90,9 @@ operations! {
     Contract(Box<contract::Contract>),
     Adam(adam::AdamUpdate),
     #[cfg(feature = "linalg")]
-    Decompose(decompose::Decompose),
+    Decompose(linalg::Decompose),
+    #[cfg(feature = "linalg")]
+    Linalg(Box<linalg::Linalg>),
 }
 
 impl Op {

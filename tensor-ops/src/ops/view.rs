@@ -94,6 +94,29 @@ impl View {
         }
     }
 
+    pub(crate) fn changed(&self, change: impl FnOnce(&mut Layout) -> Result<()>) -> Result<Self> {
+        let mut view = self.clone();
+        change(&mut view.layout).map(|()| view)
+    }
+
+    pub(super) fn conj(&self) -> Self {
+        let mut view = self.clone();
+        view.layout.conjugate ^= self.dtype.is_complex();
+        view
+    }
+
+    /// With its last two axes swapped.
+    pub(super) fn transposed(&self) -> Self {
+        let (mut view, last) = (self.clone(), self.layout.shape.len() - 1);
+        view.layout.shape.swap(last - 1, last);
+        view.layout.strides.swap(last - 1, last);
+        view
+    }
+
+    pub(super) fn adjoint(&self) -> Self {
+        self.transposed().conj()
+    }
+
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         self.buffer == other.buffer && {
             let (own, theirs) = (self.bytes(), other.bytes());

@@ -206,10 +206,19 @@ impl Device {
         &self.0.programs
     }
 
+    /// Checks that an operation on this device can write a tensor on `other`.
+    #[inline]
+    pub(crate) fn check_writes(&self, other: &Self) -> Result<()> {
+        self.check_holds(other).and_then(|()| other.check_holds(self))
+    }
+
     /// Checks that an operation on this device can use a tensor on `other`.
     #[inline]
     pub(crate) fn check_holds(&self, other: &Self) -> Result<()> {
-        if self == other {
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return Ok(());
+        } else if self == other {
+            self.backend().follow(other.backend());
             return Ok(());
         }
         Err(Error::WrongDevice {

@@ -108,7 +108,7 @@ impl Executable {
         Ok(Self {
             launches: launches.collect(),
             replayed,
-            as_graph: worthwhile && !program.uses_host(),
+            as_graph: worthwhile && backend.can_capture(&program),
             frozen: frozen(&program),
             program,
             schedule,

@@ -205,8 +205,8 @@ impl<T: Element> EinsumPlan<T> {
         factors: AlphaBeta,
         slices: Option<Range<u64>>,
     ) -> Result<()> {
-        self.device.check_holds(out.device)?;
         (inputs.iter()).try_for_each(|input| self.device.check_holds(input.device))?;
+        self.device.check_writes(out.device)?;
         check_result(self.current().result.pattern.as_ref(), out.pattern)?;
         let scaling = Scaling::new(inputs.count(), factors);
         let suits = |(Planned { signature, .. }, _): &(Planned, RunState)| {

@@ -21,7 +21,7 @@ macro_rules! cusparse {
             variable: "CUSPARSE_LIBRARY",
             arguments: concat!(
                 "cusparse/conversions.c cusparse/descriptors.c cusparse/elements.c ",
-                "cusparse/products.c cusparse/spgemm.c cusparse/unused.c -lm ",
+                "cusparse/products.c cusparse/spgemm.c unused.c -DSYMBOLS=<cusparse.h> -lm ",
                 $options
             ),
         }
@@ -40,6 +40,7 @@ pub(crate) const DOUBLES: &[Double] = &[
     cusparse!("cusparse", ""),
     cusparse!("cusparse-without-spmv", "-O0 -DcusparseSpMV=absent"),
     cusparse!("cusparse-without-bsr", "-O0 -DcusparseCreateBsr=absent"),
+    Double { name: "cusolver", file: "libcusolver.so.12", variable: "CUSOLVER_LIBRARY", arguments: "cusolver.c unused.c -DSYMBOLS=<cusolver.h>" },
     // The product knows no file of this name, so only a test that sets NVRTC_LIBRARY gets one of these.
     Double { name: "nvrtc", file: "nvrtc.so", variable: "", arguments: "nvrtc.c -DPATCH=0 -Wl,--build-id" },
     Double { name: "nvrtc-patched", file: "nvrtc.so", variable: "", arguments: "nvrtc.c -DPATCH=1 -Wl,--build-id" },

@@ -1,5 +1,6 @@
 //! Tests that run on the C doubles, and so need no GPU.
 
+mod cusolver;
 mod cusparse;
 mod cutensor;
 mod detection;

@@ -114,11 +114,12 @@ fn a_run_names_a_nan_and_the_plan_survives(device: &Device) -> Result<()> {
     let mut plan = graph.plan(device)?;
     let mut run = |element| {
         let input = tensor(device, &[1, 1], &[element]);
-        plan.run(Bindings::new().input(a, &input).output(values, &mut found))
+        plan.run(Bindings::new().input(a, &input).output(values, &mut found))?;
+        found.item()
     };
     assert_refused(run(f64::NAN), "NaN");
-    run(5.0)?;
-    assert_eq!(found.item()?, 5.0);
+    assert_eq!(run(5.0)?, 5.0);
+    assert_refused(run(f64::INFINITY), "NaN");
     Ok(())
 }
 

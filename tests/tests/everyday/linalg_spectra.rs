@@ -7,6 +7,17 @@ use tensor_ops::{Complex32, Complex64, Device, Element, Error, Result, Tensor, e
 
 use crate::{assert_refused, distance, tensor};
 
+crate::on_every_device!(
+    small_matrices_of_any_scale_and_spectrum,
+    a_large_clustered_matrix_of_tiny_scale,
+    no_singular_value_is_invented,
+    eigenvalues_do_not_depend_on_scale,
+    constant_matrices_have_one_value,
+    a_tall_matrix_keeps_a_small_difference_between_columns,
+    the_ends_of_the_range_are_right_or_refused,
+    eigh_reads_only_the_lower_triangle,
+);
+
 type Matrix = Tensor<Complex64>;
 
 /// Each gives value `i` of `n`. The largest is about 1.
@@ -27,8 +38,8 @@ fn convert<T: Element, U: Element>(a: &Tensor<T>, scale: f64) -> Result<Tensor<U
 }
 
 /// Random orthonormal columns, which are real if `T` is.
-fn columns<T: Element>(shape: [usize; 2], seed: u64) -> Result<Matrix> {
-    let random = Tensor::<T>::random_normal(&Device::cpu(), shape, seed)?;
+fn columns<T: Element>(device: &Device, shape: [usize; 2], seed: u64) -> Result<Matrix> {
+    let random = Tensor::<T>::random_normal(device, shape, seed)?;
     Ok(qr(convert::<T, Complex64>(&random, 1.0)?, [0])?.q)
 }
 
@@ -42,7 +53,7 @@ fn adjoint(a: &Matrix) -> Result<Matrix> {
 }
 
 /// Checks the three decompositions of `scale · u · diag(values) · vᴴ`.
-fn check<T: Element>(shape: [usize; 2], spectrum: usize, scale: f64, seed: u64) -> Result<()> {
+fn check<T: Element>(device: &Device, shape: [usize; 2], spectrum: usize, scale: f64, seed: u64) -> Result<()> {
     let (rank, single) = (shape[0].min(shape[1]), size_of::<T::Real>() == 4);
     let case = format!(
         "{} {shape:?}, spectrum {spectrum}, scale {scale:e}, seed {seed}",
@@ -67,11 +78,11 @@ fn check<T: Element>(shape: [usize; 2], spectrum: usize, scale: f64, seed: u64) 
         found.to_vec()
     };
     let mut values = Vec::from_iter((0..rank).map(|i| SPECTRA[spectrum](i as f64, rank as f64)));
-    let u = columns::<T>([shape[0], rank], seed)?;
+    let u = columns::<T>(device, [shape[0], rank], seed)?;
     let a = product(
         &u,
         &values,
-        &adjoint(&columns::<T>([shape[1], rank], !seed)?)?,
+        &adjoint(&columns::<T>(device, [shape[1], rank], !seed)?)?,
     )?;
     let given: Tensor<T> = convert(&a, scale)?;
 
@@ -110,7 +121,7 @@ fn check<T: Element>(shape: [usize; 2], spectrum: usize, scale: f64, seed: u64) 
 }
 
 /// Checks each spectrum, with a random type, scale and shape.
-fn check_random(sizes: std::ops::Range<usize>, seeds: std::ops::Range<u64>) -> Result<()> {
+fn check_random(device: &Device, sizes: std::ops::Range<usize>, seeds: std::ops::Range<u64>) -> Result<()> {
     for seed in seeds {
         let mut random = StdRng::seed_from_u64(seed);
         let [height, width] = [(); 2].map(|()| random.random_range(sizes.clone()));
@@ -118,37 +129,48 @@ fn check_random(sizes: std::ops::Range<usize>, seeds: std::ops::Range<u64>) -> R
         let (spectrum, power) = (seed as usize % SPECTRA.len(), random.random_range(-1..=1));
         let [single, double] = [1e30_f64, 1e300].map(|scale| scale.powi(power));
         match random.random_range(0..6) {
-            0 => check::<f32>(shape, spectrum, single, seed)?,
-            1 => check::<Complex32>(shape, spectrum, single, seed)?,
-            2 | 3 => check::<f64>(shape, spectrum, double, seed)?,
-            _ => check::<Complex64>(shape, spectrum, double, seed)?,
+            0 => check::<f32>(device, shape, spectrum, single, seed)?,
+            1 => check::<Complex32>(device, shape, spectrum, single, seed)?,
+            2 | 3 => check::<f64>(device, shape, spectrum, double, seed)?,
+            _ => check::<Complex64>(device, shape, spectrum, double, seed)?,
         }
     }
     Ok(())
 }
 
-#[test]
-fn small_matrices_of_any_scale_and_spectrum() -> Result<()> {
-    check_random(1..24, 0..72)
+fn small_matrices_of_any_scale_and_spectrum(device: &Device) -> Result<()> {
+    check_random(device, 1..24, 0..72)
 }
 
-#[test]
-fn a_large_clustered_matrix_of_tiny_scale() -> Result<()> {
-    check::<f64>([258, 258], 3, 1e-300, 1)
+fn a_large_clustered_matrix_of_tiny_scale(device: &Device) -> Result<()> {
+    check::<f64>(device, [258, 258], 3, 1e-300, 1)
 }
 
 #[test]
 #[ignore = "takes minutes without optimisation"]
 fn large_matrices_of_any_scale_and_spectrum() -> Result<()> {
-    check_random(120..340, 0..18)
+    check_random(&Device::cpu(), 120..340, 0..18)
+}
+
+/// The sizes lie on both sides of each change of method.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_large_matrices_of_any_scale_and_spectrum() -> Result<()> {
+    let device = &Device::cuda(0)?.new_stream()?;
+    check_random(device, 24..140, 0..60)?;
+    check_random(device, 140..600, 0..18)?;
+    for (spectrum, shape) in [[1025, 1025], [2100, 300], [200, 4200], [9000, 40], [1030, 1100], [40, 20_000]].into_iter().enumerate() {
+        check::<Complex64>(device, shape, spectrum, 1e-300, 1)?;
+        check::<f64>(device, shape, (spectrum + 1) % 6, 1e300, 2)?;
+    }
+    Ok(())
 }
 
 /// faer's divide and conquer finds a singular value of 2⁻¹³ in this matrix.
-#[test]
-fn no_singular_value_is_invented() -> Result<()> {
+fn no_singular_value_is_invented(device: &Device) -> Result<()> {
     let columns = |seed| {
         qr(
-            Tensor::<f64>::random_normal(&Device::cpu(), [300, 150], seed)?,
+            Tensor::<f64>::random_normal(device, [300, 150], seed)?,
             [0],
         )
     };
@@ -167,9 +189,8 @@ fn no_singular_value_is_invented() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn eigenvalues_do_not_depend_on_scale() -> Result<()> {
-    let a = Tensor::from_fn(&Device::cpu(), [129, 129], |at| {
+fn eigenvalues_do_not_depend_on_scale(device: &Device) -> Result<()> {
+    let a = Tensor::from_fn(device, [129, 129], |at| {
         match at[0].abs_diff(at[1]) {
             0 => 2e-20_f64,
             1 => -1e-20,
@@ -184,26 +205,24 @@ fn eigenvalues_do_not_depend_on_scale() -> Result<()> {
 }
 
 /// The remainders of these matrices shrink by a rounding error in each step, down to subnormals.
-#[test]
-fn constant_matrices_have_one_value() -> Result<()> {
+fn constant_matrices_have_one_value(device: &Device) -> Result<()> {
     for order in [30, 70] {
-        let a = Tensor::full(&Device::cpu(), [order, order], Complex64::new(0.6, 0.8))?;
+        let a = Tensor::full(device, [order, order], Complex64::new(0.6, 0.8))?;
         let s = svd(&a, [0], Truncation::NONE)?.s.to_vec()?;
         let q = qr(&a, [0])?.q;
         let gram = einsum("ki,kj->ij", [q.view().conj(), q.view()])?;
         assert!(distance(&gram, &Tensor::identity(q.device(), order)?)? < 1e-13);
         assert!((s[0] - order as f64).abs() < 1e-12 && s[1] < 1e-12);
-        let a = Tensor::full(&Device::cpu(), [order, order], Complex64::ONE)?;
+        let a = Tensor::full(device, [order, order], Complex64::ONE)?;
         let values = eigh(&a, [0])?.values.to_vec()?;
         assert!((values[order - 1] - order as f64).abs() < 1e-12 && values[0].abs() < 1e-12);
     }
     Ok(())
 }
 
-#[test]
-fn a_tall_matrix_keeps_a_small_difference_between_columns() -> Result<()> {
+fn a_tall_matrix_keeps_a_small_difference_between_columns(device: &Device) -> Result<()> {
     let element = |at: &[usize]| 1.0 + 1e-11 * (at[1] * (at[0] % 2)) as f64;
-    let a = Tensor::from_fn(&Device::cpu(), [10_000, 2], element)?;
+    let a = Tensor::from_fn(device, [10_000, 2], element)?;
     let (r, s) = (
         qr(&a, [0])?.r.to_vec()?,
         svd(&a, [0], Truncation::NONE)?.s.to_vec()?,
@@ -213,9 +232,8 @@ fn a_tall_matrix_keeps_a_small_difference_between_columns() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn the_ends_of_the_range_are_right_or_refused() -> Result<()> {
-    let square = |elements: [f64; 4]| tensor(&Device::cpu(), &[2, 2], &elements);
+fn the_ends_of_the_range_are_right_or_refused(device: &Device) -> Result<()> {
+    let square = |elements: [f64; 4]| tensor(device, &[2, 2], &elements);
     for scale in [5e-324, 1e-170, 1e155, 4e307] {
         let a = square([0.0, 3.0 * scale, 4.0 * scale, 0.0]);
         let factors = svd(&a, [0], Truncation::NONE.cutoff(0.5))?;
@@ -229,19 +247,19 @@ fn the_ends_of_the_range_are_right_or_refused() -> Result<()> {
 
     let (double, single) = (
         square([1.5e308; 4]),
-        Tensor::full(&Device::cpu(), [2, 2], 3e38_f32)?,
+        Tensor::full(device, [2, 2], 3e38_f32)?,
     );
-    assert_refused(qr(&double, [0]), "too large for f64");
-    assert_refused(svd(&double, [0], Truncation::NONE), "too large for f64");
-    assert_refused(eigh(&single, [0]), "too large for f32");
+    let waited = |outcome: Result<()>| outcome.and_then(|()| device.synchronize());
+    assert_refused(waited(qr(&double, [0]).map(drop)), "too large for f64");
+    assert_refused(waited(svd(&double, [0], Truncation::NONE).map(drop)), "too large for f64");
+    assert_refused(waited(eigh(&single, [0]).map(drop)), "too large for f32");
     Ok(())
 }
 
-#[test]
-fn eigh_reads_only_the_lower_triangle() -> Result<()> {
+fn eigh_reads_only_the_lower_triangle(device: &Device) -> Result<()> {
     for above in [0.0, 1e300] {
         let a = tensor(
-            &Device::cpu(),
+            device,
             &[2, 2],
             &[2e-300_f64, above, 1e-300, 2e-300],
         );

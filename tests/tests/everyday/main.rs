@@ -12,7 +12,11 @@ mod linalg;
 #[cfg(feature = "optional")]
 mod linalg_in_graphs;
 #[cfg(feature = "optional")]
+mod linalg_solves;
+#[cfg(feature = "optional")]
 mod linalg_spectra;
+#[cfg(feature = "optional")]
+mod linalg_truncation;
 mod long_formulas;
 mod plain_calls;
 mod programs;

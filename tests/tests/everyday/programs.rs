@@ -15,6 +15,9 @@ mod dmrg;
 mod graph_convolution;
 #[path = "../../../tensor-ops/examples/heat.rs"]
 mod heat;
+#[cfg(feature = "optional")]
+#[path = "../../../tensor-ops/examples/tebd.rs"]
+mod tebd;
 
 use circuit::run as heavy_circuit_amplitude;
 use coupled_cluster::run as coupled_cluster_energy;
@@ -44,7 +47,14 @@ fn heavy_heat_agrees_with_scipy(device: &tensor_ops::Device) -> tensor_ops::Resu
 mod heisenberg {
     use super::dmrg::{TEN_SITES, ground_energy};
 
-    crate::on_every_device!(heavy_dmrg_of_ten_sites);
+    crate::on_every_device!(heavy_dmrg_of_ten_sites, heavy_tebd_of_eight_sites);
+
+    /// The figure is that of the twin in PyTorch.
+    fn heavy_tebd_of_eight_sites(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
+        let found = super::tebd::magnetisation(device, 8, 16, 10)?;
+        assert!((found - 0.171_963_605_8).abs() < 1e-10, "{found}");
+        Ok(())
+    }
 
     fn heavy_dmrg_of_ten_sites(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
         let energy = ground_energy(device, 10, 32, 2)?;

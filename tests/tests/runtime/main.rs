@@ -2,6 +2,7 @@
 //!
 //! Kernels idle before they touch memory, so a missing ordering gives a wrong value.
 
+mod gpu_cusolver;
 mod gpu_graphs;
 mod gpu_interop;
 mod gpu_memory;

@@ -8,8 +8,9 @@ use crate::workspace::{self, find};
 pub(super) struct Spec {
     /// The vendor's name for it.
     pub(super) name: &'static str,
-    /// The prefix of its functions, which is also the stem of its header, library and crate.
+    /// The prefix of its functions, which is also the stem of its library and crate.
     pub(super) prefix: &'static str,
+    pub(super) header: &'static str,
     /// The macros that hold the header's major, minor and patch version.
     pub(super) version_macros: [&'static str; 3],
     /// The oldest accepted version. Symbols that came later are optional.
@@ -24,6 +25,7 @@ pub(super) struct Spec {
 pub(super) const CUTENSOR: Spec = Spec {
     name: "cuTENSOR",
     prefix: "cutensor",
+    header: "cutensor.h",
     version_macros: ["CUTENSOR_MAJOR", "CUTENSOR_MINOR", "CUTENSOR_PATCH"],
     oldest: [2, 0, 0],
     values: "CUTENSOR_.*",
@@ -33,6 +35,7 @@ pub(super) const CUTENSOR: Spec = Spec {
 pub(super) const CUSPARSE: Spec = Spec {
     name: "cuSPARSE",
     prefix: "cusparse",
+    header: "cusparse.h",
     version_macros: [
         "CUSPARSE_VER_MAJOR",
         "CUSPARSE_VER_MINOR",
@@ -53,6 +56,27 @@ pub(super) const CUSPARSE: Spec = Spec {
     ],
 };
 
+pub(super) const CUSOLVER: Spec = Spec {
+    name: "cuSOLVER",
+    prefix: "cusolver",
+    header: "cusolverDn.h",
+    version_macros: [
+        "CUSOLVER_VER_MAJOR",
+        "CUSOLVER_VER_MINOR",
+        "CUSOLVER_VER_PATCH",
+    ],
+    oldest: [11, 7, 2],
+    values: "CUSOLVER_VER.*",
+    left_out: &[
+        // Declared in the header, but never exported.
+        "cusolverDnLogger.*",
+        // The mixed-precision refinement solvers, with their types.
+        "cusolverDn[A-Z]{2}ge(sv|ls)(_bufferSize)?",
+        "cusolver(Dn)?IRS.*",
+        "cusolverPrecType_t",
+    ],
+};
+
 impl Spec {
     pub(super) fn crate_dir(&self) -> PathBuf {
         workspace::root().join(format!("{}-sys", self.prefix))
@@ -60,11 +84,11 @@ impl Spec {
 
     /// The main header, if `sdk` has it.
     pub(super) fn header(&self, sdk: &Path) -> Option<PathBuf> {
-        find(sdk, &format!("include/{}.h", self.prefix))
+        find(sdk, &format!("include/{}", self.header))
     }
 
     /// The shared library, if `sdk` has it.
     pub(super) fn library(&self, sdk: &Path) -> Option<PathBuf> {
-        find(sdk, &format!("lib{}.so.{}", self.prefix, self.oldest[0]))
+        find(sdk, &format!("lib{}.so.*", self.prefix))
     }
 }

@@ -19,11 +19,11 @@ struct Sample {
 
 const COMMAND: &str = "tensor-ops";
 /// Each crate comes before those that it depends on.
-const LAYERS: &[&str] = &[COMMAND, "cuda-safe", "cusparse-sys", "cutensor-sys"];
+const LAYERS: &[&str] = &[COMMAND, "cuda-safe", "cusolver-sys", "cusparse-sys", "cutensor-sys"];
 const BELOW_COMMAND: &[&str] = LAYERS.split_at(1).1;
 
 /// The projects that depend on one layer, and what each prints without NVIDIA's libraries.
-const SAMPLES: [(Sample, &str); 4] = [
+const SAMPLES: [(Sample, &str); 5] = [
     (
         Sample {
             name: "cutensor-sys",
@@ -37,6 +37,13 @@ const SAMPLES: [(Sample, &str); 4] = [
             layers: &["cusparse-sys"],
         },
         "cannot load cuSPARSE",
+    ),
+    (
+        Sample {
+            name: "cusolver-sys",
+            layers: &["cusolver-sys"],
+        },
+        "cannot load cuSOLVER",
     ),
     (
         Sample {

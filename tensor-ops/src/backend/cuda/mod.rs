@@ -5,10 +5,13 @@ mod choose;
 mod compare;
 mod compile;
 mod eager;
+mod faults;
 mod generate;
 mod interpret;
 mod launch;
 mod limit;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod product;
 mod replay;
 mod rewrite;
@@ -55,6 +58,15 @@ pub(super) const LAUNCH_SECONDS: f64 = generate::Card::LAUNCH;
 pub(crate) struct CudaBackend {
     stream: Stream,
     shared: Arc<Shared>,
+    /// A capture has that of the stream which will replay it.
+    own: Arc<PerStream>,
+}
+
+/// What belongs to one stream, and is made on first use.
+struct PerStream {
+    faults: Arc<faults::Faults>,
+    #[cfg(feature = "linalg")]
+    cusolver: Mutex<Option<cuda_safe::cusolver::Handle>>,
 }
 
 /// What all streams of one context share.
@@ -85,6 +97,8 @@ enum Routed {
     Cutensor(vendor::CutensorPlan),
     Generated(launch::GeneratedPlan),
     Interpreted(interpret::InterpretedPlan),
+    #[cfg(feature = "linalg")]
+    Linalg(linalg::LinalgPlan),
     Product(product::ProductPlan),
     Sequence(sequence::SequencePlan),
     Series(series::SeriesPlan),
@@ -98,6 +112,8 @@ impl CudaPlan {
             Routed::Cutensor(plan) => plan.workspace_bytes(),
             Routed::Generated(plan) => plan.workspace_bytes(),
             Routed::Interpreted(plan) => plan.script.workspace_bytes,
+            #[cfg(feature = "linalg")]
+            Routed::Linalg(plan) => plan.workspace_bytes(),
             Routed::Product(plan) => plan.shape.workspace_bytes(),
             Routed::Sequence(plan) => plan.workspace_bytes(),
             Routed::Sparse(plan) => plan.workspace_bytes(),
@@ -111,6 +127,8 @@ impl CudaPlan {
             // This was measured on contractions, with cuTENSOR 2.9.
             Routed::Cutensor(_) | Routed::Sequence(_) => 90_000,
             Routed::Generated(_) | Routed::Sparse(_) => 8_000,
+            #[cfg(feature = "linalg")]
+            Routed::Linalg(_) => 10_000,
             _ => 2_000,
         }
     }
@@ -120,6 +138,8 @@ impl CudaPlan {
             Routed::Cutensor(plan) => format!("{}: {}", Route::Cutensor, plan.variant),
             Routed::Generated(plan) => format!("{}: {}", Route::Generated, plan.summary()),
             Routed::Interpreted(plan) => format!("shipped: {}", plan.script.summary),
+            #[cfg(feature = "linalg")]
+            Routed::Linalg(plan) => plan.route(),
             Routed::Product(plan) => format!("shipped: {}", plan.shape.summary()),
             Routed::Sequence(plan) => plan.route.clone(),
             Routed::Series(_) => "shipped: series".to_owned(),
@@ -139,6 +159,8 @@ impl CudaPlan {
             Routed::Cutensor(plan) => plan.execute(stream, memory, scalars),
             Routed::Generated(plan) => plan.execute(stream, memory, scalars),
             Routed::Interpreted(plan) => plan.execute(stream, memory, scalars),
+            #[cfg(feature = "linalg")]
+            Routed::Linalg(_) => unreachable!("it is no part of another plan"),
             Routed::Product(plan) => plan.execute(stream, memory, scalars),
             Routed::Series(plan) => plan.execute(stream, memory, scalars),
             Routed::Sequence(plan) => return plan.execute(stream, memory, scalars),
@@ -166,21 +188,56 @@ impl CudaBackend {
             .filter_map(Weak::upgrade)
             .find(|shared| shared.handle.device() == device)
         {
-            return Ok(Self { stream, shared });
+            return Ok(Self::sharing(stream, shared));
         }
         let kernels = compile::Kernels::new(device);
+        let shipped = shipped::Shipped::new(device, &kernels.builder.counters);
+        let handle = shipped.compile_during(|| Handle::new(device));
         let shared = Arc::new(Shared {
-            handle: Handle::new(device).map_err(|error| unavailable(device.ordinal(), &error))?,
+            handle: handle.map_err(|error| unavailable(device.ordinal(), &error))?,
             card: generate::Card::new(device.properties()),
             replacements: Arc::default(),
-            shipped: shipped::Shipped::new(device, &kernels.builder.counters),
+            shipped,
             cusparse: Mutex::new(None),
             kernels,
             plans: Cache::new(CACHE_BYTES),
             replay: AtomicBool::new(true),
         });
         contexts.push(Arc::downgrade(&shared));
-        Ok(Self { stream, shared })
+        Ok(Self::sharing(stream, shared))
+    }
+
+    fn sharing(stream: Stream, shared: Arc<Shared>) -> Self {
+        let own = Arc::new(PerStream {
+            faults: faults::Faults::new(&stream),
+            #[cfg(feature = "linalg")]
+            cusolver: Mutex::new(None),
+        });
+        Self {
+            stream,
+            shared,
+            own,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn execute(&self, plan: &CudaPlan, memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
+        match &plan.0 {
+            #[cfg(feature = "linalg")]
+            Routed::Linalg(plan) => plan.execute(self, memory),
+            _ => plan.execute(&self.stream, memory, scalars),
+        }
+    }
+
+    /// Reports the failure of a wait for the stream, or else a fault in the work that was waited for.
+    #[inline]
+    pub(crate) fn after_waiting(&self, wait: cuda_safe::Result<()>) -> Result<()> {
+        wait?;
+        self.own.faults.take()
+    }
+
+    pub(crate) fn follow(&self, other: &Self) {
+        self.own.faults.follow(&other.own.faults);
     }
 
     #[inline]
@@ -194,10 +251,8 @@ impl CudaBackend {
     }
 
     pub(crate) fn new_stream(&self) -> Result<Self> {
-        Ok(Self {
-            stream: Stream::new(self.stream.device())?,
-            shared: Arc::clone(&self.shared),
-        })
+        let stream = Stream::new(self.stream.device())?;
+        Ok(Self::sharing(stream, Arc::clone(&self.shared)))
     }
 
     pub(crate) fn set_replay(&self, enabled: bool) {
@@ -254,6 +309,9 @@ impl CudaBackend {
         if let Err(reason) = cuda_safe::cusparse::library() {
             description += &format!("; {reason}");
         }
+        if cuda_safe::cusolver::library().is_err() {
+            description += "; without cuSOLVER (`pip install nvidia-cusolver`), large decompositions run on the host";
+        }
         let library = |name: &str, path: &std::path::Path, version| LibraryReport {
             name: name.to_owned(),
             path: path.to_owned(),
@@ -264,6 +322,8 @@ impl CudaBackend {
                 .map(|found| library("cuTENSOR", found.path(), found.version().to_string())),
             cuda_safe::cusparse::library()
                 .map(|found| library("cuSPARSE", found.path(), found.version().to_string())),
+            cuda_safe::cusolver::library()
+                .map(|found| library("cuSOLVER", found.path(), found.version().to_string())),
             Compiler::load().map(|found| {
                 library(
                     "NVRTC",

@@ -148,6 +148,7 @@ impl CudaGraphs {
             let recording = backend::Backend::Cuda(CudaBackend {
                 stream: stream.clone(),
                 shared: Arc::clone(&backend.shared),
+                own: Arc::clone(&backend.own),
             });
             let (first, mut ends) = (work.steps().start, Vec::new());
             for step in work.steps() {

@@ -5,12 +5,13 @@
 use cuda_safe::{Grid, Kernel, Stream};
 
 use super::interpret::type_code;
-use super::shipped::{RESIZABLE, ptx};
+use super::shipped::{Ptx, RESIZABLE, ptx};
 use super::{Memory, Shared, launch};
 use crate::base::Scalar;
 use crate::ir::Series;
 use crate::{DType, Result};
 
+pub(super) const MODULE: Ptx = ptx!("series");
 const THREADS: usize = 256;
 
 pub(super) struct SeriesPlan {
@@ -28,7 +29,7 @@ impl SeriesPlan {
             .min(32 * shared.card.multiprocessors);
         Ok(Self {
             series,
-            kernel: shared.shipped.kernel(ptx!("series"), RESIZABLE)?,
+            kernel: shared.shipped.kernel(MODULE, RESIZABLE)?,
             grid: Grid::linear(blocks as u32, THREADS as u32),
         })
     }

@@ -3,12 +3,15 @@
 #![allow(unsafe_code, reason = "loads PTX")]
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::sync::Arc;
+use std::thread;
 
 use cuda_safe::{Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
 use super::compile::Counters;
+use super::{interpret, product, series};
 use crate::Result;
 
 /// The version of NVRTC with which `cargo xtask ptx` makes them.
@@ -45,22 +48,40 @@ impl Ptx {
             _ => (10 * major + minor, ["//-80 ", "//-90 "]),
         };
         let parameter = |bytes: usize| format!("_param_0[{bytes}]");
-        let text = (self
-            .text
+        let other = std::env::var("K_PTX").ok().and_then(|dir| std::fs::read_to_string(format!("{dir}/{}.ptx", self.name)).ok());
+        let text = (other.as_deref().unwrap_or(self.text)
             .replacen(".target sm_75", &format!(".target sm_{target}"), 1))
         .replacen(&parameter(RESIZABLE), &parameter(parameter_bytes), 1);
-        marks.iter().fold(text, |text, mark| text.replace(mark, "")) + "\0"
+        marks.iter().fold(text, |text, mark| text.replace(mark, ""))
     }
 }
 
-/// Empty until its module has loaded. Threads that need the module meanwhile wait for the lock.
-type Loading = Arc<Mutex<Option<Kernel>>>;
+/// What has been made of a module so far. Threads that need it meanwhile wait for the lock.
+#[derive(Default)]
+enum Progress {
+    #[default]
+    Nothing,
+    Compiled(Cubin),
+    Loaded(Kernel),
+}
 
-/// The modules of one context. The driver compiles each when it is first needed.
+/// The modules of one context. The driver compiles each when it is first needed, or while the device opens.
 pub(super) struct Shipped {
     device: Device,
     counters: Arc<Counters>,
-    kernels: Mutex<HashMap<(&'static str, usize), Loading>>,
+    kernels: Mutex<HashMap<(&'static str, usize), Arc<Mutex<Progress>>>>,
+}
+
+/// The modules that most programs need, the commonest first.
+fn common() -> Vec<Ptx> {
+    let formulas = interpret::BUILDS.iter().map(|build| build.ptx);
+    let products = product::MODULES.into_iter().filter(|ptx| ptx.name.contains("_f64_"));
+    let (usual, rare): (Vec<_>, _) = (formulas.chain(products))
+        .partition(|ptx| !["c64", "any", "single"].iter().any(|part| ptx.name.contains(part)));
+    let others = [series::MODULE].into_iter();
+    #[cfg(feature = "linalg")]
+    let others = others.chain(super::linalg::modules());
+    usual.into_iter().chain(others).chain(rare).collect()
 }
 
 impl Shipped {
@@ -72,28 +93,57 @@ impl Shipped {
         }
     }
 
+    fn progress(&self, ptx: Ptx, parameter_bytes: usize) -> Arc<Mutex<Progress>> {
+        let key = (ptx.name, parameter_bytes);
+        Arc::clone(self.kernels.lock().entry(key).or_default())
+    }
+
+    fn text(&self, ptx: Ptx, parameter_bytes: usize) -> CString {
+        let text = ptx.text_for(self.device.properties().compute_capability, parameter_bytes);
+        CString::new(text).expect("PTX is text")
+    }
+
+    /// Has the other cores compile common modules for as long as `work` takes on this one. Each finishes
+    /// the module that it has begun, so no thread outlives the call.
+    pub(super) fn compile_during<R>(&self, work: impl FnOnce() -> R) -> R {
+        let queue = Mutex::new(common().into_iter());
+        let next = || queue.lock().next();
+        let compile = || {
+            while let Some(ptx) = next() {
+                // The first use of the module meets the same failure, and reports it.
+                let Ok(cubin) = Cubin::from_ptx(&self.device, &self.text(ptx, RESIZABLE)) else {
+                    break;
+                };
+                *self.progress(ptx, RESIZABLE).lock() = Progress::Compiled(cubin);
+            }
+        };
+        thread::scope(|scope| {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            for _ in 1..cores.min(16) {
+                let _ = thread::Builder::new().spawn_scoped(scope, compile);
+            }
+            let result = work();
+            *queue.lock() = Vec::new().into_iter();
+            result
+        })
+    }
+
     /// If the kernel's first parameter is [`RESIZABLE`], that has `parameter_bytes`.
     pub(super) fn kernel(&self, ptx: Ptx, parameter_bytes: usize) -> Result<Kernel> {
-        let loading = Arc::clone(
-            self.kernels
-                .lock()
-                .entry((ptx.name, parameter_bytes))
-                .or_default(),
-        );
-        let mut loaded = loading.lock();
-        if let Some(kernel) = &*loaded {
-            return Ok(kernel.clone());
-        }
-        let kernel = self.counters.wait(
-            |counts| &mut counts.shipped,
-            || {
-                let text =
-                    ptx.text_for(self.device.properties().compute_capability, parameter_bytes);
+        let progress = self.progress(ptx, parameter_bytes);
+        let mut progress = progress.lock();
+        let load = |cubin: &Cubin| Module::load(&self.device, cubin)?.kernel("run");
+        let kernel = match &*progress {
+            Progress::Loaded(kernel) => return Ok(kernel.clone()),
+            Progress::Compiled(cubin) => self.counters.wait(|counts| &mut counts.shipped, || load(cubin)),
+            Progress::Nothing => {
+                let text = self.text(ptx, parameter_bytes).into_bytes_with_nul();
                 // SAFETY: this is whole PTX text, with a NUL at its end.
-                Module::load(&self.device, &unsafe { Cubin::from_bytes(text.into()) })?
-                    .kernel("run")
-            },
-        )?;
-        Ok(loaded.insert(kernel).clone())
+                let text = unsafe { Cubin::from_bytes(text) };
+                self.counters.wait(|counts| &mut counts.shipped, || load(&text))
+            }
+        }?;
+        *progress = Progress::Loaded(kernel.clone());
+        Ok(kernel)
     }
 }

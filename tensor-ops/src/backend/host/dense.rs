@@ -27,8 +27,10 @@ use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, Par, get_global_parallelism a
 use rand::rngs::ChaCha12Rng;
 use rand::{RngExt, SeedableRng};
 
+use super::Attempt;
 use crate::base::host_memory::{check_room, host_exhausted};
-use crate::{Element, Error, Result};
+use crate::ir::fault::Fault;
+use crate::{Element, Result};
 
 /// `f64` or `Complex64`.
 pub(super) trait Double: Element + ComplexField<Real = f64, Canonical = Self> {}
@@ -52,7 +54,7 @@ pub(super) fn matrix<W: Double>(
 
 /// Scratch memory for work on `a`, if there is still room beside it for faer's own buffers. Each
 /// thread that multiplies matrices takes one of twice the processor's cache, or aborts.
-fn scratch<W>(a: MatRef<'_, W>, request: StackReq) -> Result<MemBuffer> {
+pub(super) fn scratch<W>(a: MatRef<'_, W>, request: StackReq) -> Result<MemBuffer> {
     let threads = 1 + (a.ncols() / 64).min(parallelism().degree());
     let (bytes, room) = (request.size_bytes(), threads * (80 << 20));
     check_room(bytes)?;
@@ -67,11 +69,19 @@ fn scratch<W>(a: MatRef<'_, W>, request: StackReq) -> Result<MemBuffer> {
 
 /// As many threads as a step with this many multiplications keeps busy for longer than they take
 /// to wake.
-fn threads_for(multiplications: usize) -> Par {
+pub(super) fn threads_for(multiplications: usize) -> Par {
     match (multiplications >> 21).min(parallelism().degree()) {
         0 | 1 => Par::Seq,
         threads => Par::rayon(threads),
     }
+}
+
+pub(super) fn product<W: Double>(a: MatRef<'_, W>, b: MatRef<'_, W>) -> Result<Mat<W>> {
+    scratch(a, StackReq::EMPTY)?;
+    let mut product = matrix((a.nrows(), b.ncols()), |_, _| W::zeroed())?;
+    let par = threads_for(a.nrows() * a.ncols() * b.ncols());
+    matmul(&mut product, Accum::Replace, a, b, W::one_impl(), par);
+    Ok(product)
 }
 
 /// The thin `q` and `r`.
@@ -136,14 +146,12 @@ fn reflect<W: Double>(panel: MatMut<'_, W>, mut t: MatMut<'_, W>, stack: &mut Me
 }
 
 /// The thin SVD of a matrix that is at least as high as it is wide.
-pub(super) fn svd<W: Double>(a: Mat<W>) -> Result<Spectral<W>> {
+pub(super) fn svd<W: Double>(a: Mat<W>) -> Attempt<Spectral<W>> {
     let ((height, width), par) = (a.shape(), parallelism());
     if height >= 2 * width {
         let [q, r] = qr(a)?;
         let (small, s, v) = svd(r)?;
-        let mut u = matrix((height, width), |_, _| W::zeroed())?;
-        matmul(&mut u, Accum::Replace, &q, &small, W::one_impl(), par);
-        return Ok((u, s, v));
+        return Ok((product(q.rb(), small.rb())?, s, v));
     }
     checked(a, |a, recursion_threshold, u, s, v| {
         let params = SvdParams {
@@ -159,7 +167,7 @@ pub(super) fn svd<W: Double>(a: Mat<W>) -> Result<Spectral<W>> {
 }
 
 /// The eigenvectors and eigenvalues of a Hermitian matrix.
-pub(super) fn eigh<W: Double>(a: Mat<W>) -> Result<Spectral<W>> {
+pub(super) fn eigh<W: Double>(a: Mat<W>) -> Attempt<Spectral<W>> {
     checked(a, |a, recursion_threshold, mut u, s, mut v| {
         let params = SelfAdjointEvdParams {
             recursion_threshold,
@@ -179,7 +187,7 @@ pub(super) fn eigh<W: Double>(a: Mat<W>) -> Result<Spectral<W>> {
 fn checked<W: Double>(
     mut a: Mat<W>,
     decompose: impl Fn(MatRef<'_, W>, usize, MatMut<'_, W>, &mut Diag<W>, MatMut<'_, W>) -> Result<bool>,
-) -> Result<Spectral<W>> {
+) -> Attempt<Spectral<W>> {
     let ((height, width), size) = (a.shape(), a.norm_l2());
     let rounding = f64::EPSILON * (64.0 + 8.0 * (width as f64).sqrt());
     let mut random = ChaCha12Rng::seed_from_u64(0x5eed);
@@ -204,6 +212,5 @@ fn checked<W: Double>(
             *element = W::from_complex(element.to_complex() + noise(deviation).to_complex());
         }
     }
-    let text = "its iteration did not converge";
-    Err(Error::Decomposition(text.to_owned()))
+    Err(Fault::NotConverged.into())
 }

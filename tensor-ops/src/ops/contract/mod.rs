@@ -12,12 +12,12 @@ mod slices;
 mod term;
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
+use super::builder::Expansion;
 use super::{Arguments, Op, Rules, View};
 use crate::Result;
 use crate::backend::{Backend, Effort};
-use crate::ir::{Buffer, Program};
+use crate::ir::Program;
 use crate::order::{Path, Slicing};
 
 use job::Job;
@@ -35,8 +35,8 @@ pub(crate) struct Contract {
     /// input is sparse or repeats elements.
     gradients: Option<Vec<usize>>,
     /// Inference has to order the einsum and find the patterns of sparse products, which is most of
-    /// lowering it. So it keeps the steps, from buffers that start with each view's lowest element.
-    steps: Arc<Program>,
+    /// lowering it.
+    steps: Expansion,
 }
 
 /// An einsum that is ready to run on operands like those of its signature.
@@ -60,7 +60,7 @@ impl Contract {
             einsum,
             scaling,
             gradients: None,
-            steps: Arc::default(),
+            steps: Expansion::default(),
         }
     }
 
@@ -90,7 +90,7 @@ impl Rules for Contract {
             _ => (inputs, outputs.first()),
         };
         let mut job = Job::new(&self.einsum, settings, inputs, output, self.scaling)?;
-        let (mut program, results) = match &self.gradients {
+        let (program, results) = match &self.gradients {
             Some(of) => gradient::lower(&job, &job.order()?, of)?,
             None => {
                 let program = job.lower_whole()?.0;
@@ -100,19 +100,12 @@ impl Rules for Contract {
                 (program, vec![job.result])
             }
         };
-        program.steps.shrink_to_fit();
-        self.steps = Arc::new(program);
+        self.steps = Expansion::of(program);
         Ok(results)
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
-        program.append(&self.steps, &arguments.scalars, |buffer| {
-            let view = match buffer {
-                Buffer::Input(index) => &arguments.inputs[index],
-                Buffer::Output(index) | Buffer::Temporary(index) => &arguments.outputs[index],
-            };
-            (view.buffer, view.bytes().start)
-        });
+        self.steps.lower(program, arguments);
         Ok(())
     }
 }

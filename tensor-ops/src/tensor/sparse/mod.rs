@@ -5,4 +5,4 @@ mod triangular;
 
 pub use matrix::SparseMatrix;
 pub(crate) use matrix::Sparsity;
-pub use triangular::{Triangle, TriangularSolver};
+pub use triangular::TriangularSolver;

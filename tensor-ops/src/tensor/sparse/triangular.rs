@@ -5,21 +5,7 @@ use std::fmt;
 use super::SparseMatrix;
 use crate::backend::Substitution;
 use crate::ir::Triangular;
-use crate::{AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut};
-
-/// The part of a matrix that a [`TriangularSolver`] uses. Other entries are ignored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Triangle {
-    /// The diagonal and what is below it.
-    Lower,
-    /// The diagonal and what is above it.
-    Upper,
-    /// What is below the diagonal, with ones on it.
-    UnitLower,
-    /// What is above the diagonal, with ones on it.
-    UnitUpper,
-}
+use crate::{Triangle, AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut};
 
 /// Solves `A · x = b` for a triangle of a sparse matrix, of which it keeps a copy.
 ///
@@ -64,8 +50,8 @@ impl<T: Element> TriangularSolver<T> {
         let problem = Triangular {
             pattern: matrix.pattern().clone(),
             dtype: T::DTYPE,
-            lower: matches!(triangle, Triangle::Lower | Triangle::UnitLower),
-            unit: matches!(triangle, Triangle::UnitLower | Triangle::UnitUpper),
+            lower: triangle.is_lower(),
+            unit: triangle.is_unit(),
             width: shape[1..].iter().product(),
         };
         check_diagonal(&problem, matrix)?;

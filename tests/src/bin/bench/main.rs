@@ -8,6 +8,8 @@ mod child;
 mod data;
 mod eager;
 mod everyday;
+#[cfg(feature = "optional")]
+mod linalg;
 mod networks;
 mod peer;
 mod programs;
@@ -48,6 +50,9 @@ enum Command {
     Plot { results: PathBuf, svg: PathBuf },
     #[command(hide = true)]
     Worker(worker::Options),
+    #[cfg(feature = "optional")]
+    #[command(hide = true)]
+    LinalgWorker(linalg::Job),
     #[command(hide = true)]
     EagerWorker {
         workload: eager::Workload,
@@ -71,6 +76,8 @@ fn dispatch(arguments: Arguments) -> Result<()> {
             std::fs::write(svg, report::plot(&record::read(&results)?)?)?
         }
         Some(Command::Worker(options)) => worker::serve(&options)?,
+        #[cfg(feature = "optional")]
+        Some(Command::LinalgWorker(job)) => job.serve()?,
         Some(Command::EagerWorker { workload, device }) => workload.serve(&device)?,
     }
     Ok(())

@@ -20,7 +20,7 @@ struct Program {
     sizes: [(&'static str, f64, f64); 2],
 }
 
-const PROGRAMS: [Program; 3] = [
+const PROGRAMS: [Program; 4] = [
     Program {
         name: "dmrg",
         dtype: "f64",
@@ -28,6 +28,13 @@ const PROGRAMS: [Program; 3] = [
         twin: include_str!("../../../../xtask/peers/programs/dmrg.py"),
         // One sweep does not forget its random start.
         sizes: [("100 256 1", -44.12, 0.03), ("10 32 4", -4.258035, 1e-5)],
+    },
+    Program {
+        name: "tebd",
+        dtype: "complex128",
+        peer: Torch,
+        twin: include_str!("../../../../xtask/peers/programs/tebd.py"),
+        sizes: [("20 128 40", 0.025_828_81, 1e-8), ("8 16 10", 0.171_963_605_8, 2e-10)],
     },
     Program {
         name: "decode",

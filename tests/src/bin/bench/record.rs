@@ -39,16 +39,18 @@ pub(crate) enum Implementation {
     Jax,
     /// cuSPARSE's fastest CSR algorithm
     Cusparse,
-    /// CuPy's sparse matrices
+    /// cuSOLVER's polar SVD, through cuda-safe
+    Cusolver,
+    /// CuPy
     Cupy,
-    /// numpy.einsum with optimize=True, and a contiguous output
+    /// NumPy; its einsum with optimize=True, and a contiguous output
     Numpy,
     /// The time to move the bytes once or to do the flops, whichever is longer
     Floor,
 }
 
 impl Implementation {
-    pub(crate) const PEERS: [Self; 9] = [
+    pub(crate) const PEERS: [Self; 10] = [
         Self::Cutensor,
         Self::Torch,
         Self::TorchFused,
@@ -56,6 +58,7 @@ impl Implementation {
         Self::Cutensornet,
         Self::Jax,
         Self::Cusparse,
+        Self::Cusolver,
         Self::Cupy,
         Self::Numpy,
     ];

@@ -81,6 +81,11 @@ impl Options {
         self.implementation.is_empty() || self.implementation.contains(&implementation)
     }
 
+    #[cfg(feature = "optional")]
+    pub(crate) fn dtypes_or<'a>(&'a self, usual: &'a [Type]) -> &'a [Type] {
+        if self.dtype.is_empty() { usual } else { &self.dtype }
+    }
+
     fn cases(&self, suite: Suite) -> Result<Vec<Case>> {
         let all = suite.cases(self.seed, self.count);
         let mut chosen = if self.case.is_empty() {
@@ -181,6 +186,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Networks => return networks::run(options),
         Suite::Graphs => return networks::run_graphs(options),
         Suite::Sparse => return crate::sparse::run(options),
+        #[cfg(feature = "optional")]
+        Suite::Linalg => return crate::linalg::run(options),
         Suite::Eager => return crate::eager::run(options),
         Suite::Programs => return crate::programs::run(options),
         _ => {}

@@ -33,7 +33,9 @@ pub(crate) enum Suite {
     Sparse,
     /// Plain calls on new shapes and on a known one, and random numbers
     Eager,
-    /// The examples `dmrg`, `decode` and `heat` beside their twins in Python
+    /// SVD, QR, eigh and solve of one matrix, and of a batch
+    Linalg,
+    /// The examples `dmrg`, `tebd`, `decode` and `heat` beside their twins in Python
     Programs,
 }
 
@@ -77,7 +79,7 @@ impl Suite {
                 .map(reduced)
                 .collect(),
             Self::Everyday => everyday(),
-            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Programs => {
+            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Linalg | Self::Programs => {
                 Vec::new()
             }
             Self::Random => {

@@ -10,7 +10,7 @@ use cuda_safe::{Kernel, Stream};
 use smallvec::SmallVec;
 
 use code::Code;
-pub(super) use code::type_code;
+pub(super) use code::{BUILDS, type_code};
 use encode::{Encoded, Start};
 use tile::{InterpreterTile, ModeGroups};
 

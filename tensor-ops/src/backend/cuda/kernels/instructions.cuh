@@ -48,6 +48,15 @@ INLINE void follow_previous_kernel() {
     if constexpr (BRIEF) asm volatile(FROM_90 "griddepcontrol.launch_dependents;");
 }
 
+// What a block wrote before it adds to a counter is seen by one that has loaded the new count.
+INLINE void count_released(unsigned* counter) { asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(counter) : "memory"); }
+
+INLINE unsigned load_acquired(const unsigned* counter) {
+    unsigned count;
+    asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+    return count;
+}
+
 // These two are right to about 20 bits.
 INLINE double rough_reciprocal(double x) {
     asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));

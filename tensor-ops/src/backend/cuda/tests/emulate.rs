@@ -11,6 +11,12 @@ use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::Case;
 use crate::ir::problem::Problem;
 
+const SHIPPED_HEADERS: [(&str, &str); 3] = [
+    ("columns.cuh", include_str!("../kernels/shipped/columns.cuh")),
+    ("faults.cuh", include_str!("../kernels/shipped/faults.cuh")),
+    ("matrix.cuh", include_str!("../kernels/shipped/matrix.cuh")),
+];
+
 fn succeed(command: &mut Command) -> Result<(), String> {
     let output = command
         .output()
@@ -52,7 +58,7 @@ pub(in crate::backend::cuda) fn run(
     let is_there =
         |(name, text)| fs::read_to_string(folder.join(name)).is_ok_and(|old| old == text);
     let built = own.into_iter().all(is_there);
-    for (name, text) in FILES.into_iter().chain(own) {
+    for (name, text) in FILES.into_iter().chain(SHIPPED_HEADERS).chain(own) {
         fs::write(folder.join(name), text).unwrap();
     }
     let flags = [

@@ -14,6 +14,7 @@
 #define KERNEL(threads, blocks) void
 #define INLINE inline
 #define IN_PLACE
+#define __noinline__
 
 struct Dimension { unsigned x; };
 inline Dimension threadIdx, blockIdx, gridDim, blockDim;
@@ -46,6 +47,27 @@ inline void meet(Barrier& barrier, unsigned count) {
 }
 
 inline void __syncthreads() { meet(block_barrier, blockDim.x); }
+
+inline int __syncthreads_or(int vote) {
+    static unsigned voted = ~0u;
+    const unsigned round = block_barrier.round;
+    if (vote) voted = round;
+    __syncthreads();
+    const bool any = voted == round;
+    __syncthreads();
+    return any;
+}
+
+// Blocks run one after another, so a kernel that waits for a later block runs into the alarm.
+inline void count_released(unsigned* counter) { ++*counter; }
+inline unsigned load_acquired(const unsigned* counter) {
+    swapcontext(&threads[threadIdx.x].context, &scheduler);
+    return *counter;
+}
+template <class T, class Change> inline T replace(T* at, Change change) { const T old = *at; *at = change(old); return old; }
+template <class T> inline T atomicAdd(T* at, T more) { return replace(at, [&](T old) { return old + more; }); }
+template <class T> inline T atomicMax(T* at, T other) { return replace(at, [&](T old) { return old < other ? other : old; }); }
+template <class T> inline T atomicCAS(T* at, T expected, T next) { return replace(at, [&](T old) { return old == expected ? next : old; }); }
 
 // Gives every lane all the lanes' values.
 template <class T>

@@ -2,6 +2,8 @@
 //
 // Each file holds the memory of one argument, the last being the scalars, and is written back.
 
+#include <unistd.h>
+
 #include "kernel.cu"
 
 namespace host {
@@ -62,6 +64,7 @@ void run_block(size_t shared_bytes) {
 }  // namespace host
 
 int main(int count, char** words) {
+    alarm(120);
     gridDim.x = atoi(words[1]);
     blockDim.x = atoi(words[2]);
     const int files = (count - 4) / 2;

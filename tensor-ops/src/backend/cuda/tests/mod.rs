@@ -4,6 +4,8 @@ mod any_shape;
 pub(super) mod emulate;
 mod exit;
 mod interpreter;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod problems;
 
 use std::collections::BTreeSet;
