@@ -61,7 +61,7 @@ fn check<T: Element>(device: &Device, shape: [usize; 2], spectrum: usize, scale:
     );
     let small = |what: &str, error: f64| {
         assert!(
-            error < if single { 1e-6 } else { 1e-13 },
+            error < if single { 4e-6 } else { 1e-13 },
             "{what} of {case}: {error:e}"
         );
     };

@@ -119,7 +119,7 @@ impl Shipped {
         };
         thread::scope(|scope| {
             let cores = thread::available_parallelism().map_or(1, usize::from);
-            for _ in 1..cores.min(16) {
+            for _ in 1..cores.min(if std::env::var("K_NONE").is_ok() { 0 } else { 16 }) {
                 let _ = thread::Builder::new().spawn_scoped(scope, compile);
             }
             let result = work();

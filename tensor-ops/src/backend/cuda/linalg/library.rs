@@ -4,7 +4,7 @@
 use cuda_safe::cusolver::{Handle, SingularVectors, Value};
 use cuda_safe::{Complex32, Complex64, Pod, ViewMut};
 
-use super::script::{Matrix, knob};
+use super::script::Matrix;
 use crate::backend::cuda::interpret::type_code;
 use crate::ir::decomposition::Decomposition;
 use crate::ir::fault::Fault;
@@ -108,11 +108,9 @@ impl Routine {
                 let single = size_of::<T::Real>() == 4;
                 let rounding = 8.0 * if single { f32::EPSILON.into() } else { f64::EPSILON };
                 return match handle.svd_polar(size, a, values, vectors) {
-                    Err(cuda_safe::Error::NotConverged { .. }) => Ok(false),
-                    outcome => outcome.map(|perturbation| {
-                        if knob("K_SHOW", 0) > 0 && perturbation != 0.0 { eprintln!("perturbation {perturbation:e}"); }
-                        perturbation <= rounding || knob("K_SHOW", 0) > 1
-                    }),
+                    // It can also fail outright on a singular matrix.
+                    Err(cuda_safe::Error::NotConverged { .. } | cuda_safe::Error::Cusolver { .. }) => Ok(false),
+                    outcome => outcome.map(|perturbation| perturbation <= rounding),
                 };
             }
             Self::Eigh { values, vectors, .. } => handle.eigh(n, a, memory.take(values)?, vectors)?,

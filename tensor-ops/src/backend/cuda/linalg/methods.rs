@@ -44,12 +44,18 @@ impl Script {
         script
     }
 
-    /// Whether the crate's own kernels suit columns of so many rows. With narrow panels cuSOLVER is faster
-    /// on one matrix, but it takes a batch one matrix at a time.
+    /// Whether the crate's own kernels suit columns of so many rows. cuSOLVER is faster on one large matrix,
+    /// from sizes that were measured on an H200, but it takes a batch one matrix at a time.
     fn holds(&self, rows: usize) -> bool {
-        let [m, n] = self.problem.size;
-        let least = if self.problem.batch > 4 || m.min(n) <= 128 { 2 } else { knob("K_LEAST", 4) };
-        self.widest_panel(rows) >= least
+        let (Decomposition { kind, batch, size: [m, n], .. }, real) = (self.problem, !self.wide.is_complex());
+        let largest = match kind {
+            Kind::Svd { .. } => 1024,
+            Kind::Qr if real => knob("K_QR_MOST", 1024),
+            Kind::Qr => knob("K_QR_MOST", 512),
+            Kind::Solve { part: Some(_), .. } => 512,
+            _ => knob("K_LU_MOST", 128),
+        };
+        self.widest_panel(rows) >= 2 && (batch > 2 || m * n <= largest * largest)
     }
 
     /// The type in which cuSOLVER finds orthonormal factors.
@@ -60,7 +66,7 @@ impl Script {
     /// Householder's QR. `r` may be empty.
     fn reflections(&mut self, a: Matrix, r: Matrix) -> Reflections {
         let [m, n] = a.size();
-        let (panel, k) = (self.panel(m, n, "K_QR"), m.min(n));
+        let (panel, k) = (self.panel(m, n), m.min(n));
         let [vectors, phases] = [m, 1].map(|rows| self.matrix([rows, k]));
         let (phases, blocks) = (phases.transposed(), n.div_ceil(panel.width));
         self.columns(QR, panel, [blocks, 2], &[a, r, vectors, phases]);
@@ -70,7 +76,7 @@ impl Script {
     /// The product of the reflections and `a`, or without that their first columns.
     fn reflect(&mut self, [vectors, phases]: Reflections, a: Option<Matrix>) -> Matrix {
         let size @ [m, n] = [vectors.size()[0], a.unwrap_or(vectors).size()[1]];
-        let (panel, product) = (self.panel(m, n, "K_REFLECT"), self.matrix(size));
+        let (panel, product) = (self.panel(m, n), self.matrix(size));
         let matrices = [a.unwrap_or(NONE.with(UNIT)), product, vectors, phases];
         self.columns(REFLECT, panel, [n.div_ceil(panel.width), 0], &matrices);
         product
@@ -155,7 +161,7 @@ impl Script {
         let outer = self.reflections(work.ordered(1, order), first);
         // The transpose serves as well as the adjoint would, and needs no conjugates on the way back.
         self.reflections(first.transposed(), second.transposed());
-        let panel = self.panel(n, n.div_ceil(2), "K_JACOBI");
+        let panel = self.panel(n, n.div_ceil(2));
         let pairs = n.div_ceil(2 * panel.width);
         let counters = 2 + 2 * MOST_SWEEPS + 2 * pairs;
         self.columns(ORTHOGONALIZE, panel, [pairs, counters], &[second, NONE, NONE, lengths]);
@@ -175,7 +181,7 @@ impl Script {
         let a = self.scan(a.with(HERMITIAN), 0);
         self.stages.push(Stage::Checked);
         let (size @ [n, _], vectors) = (a.size(), results.len() > 1);
-        let shared = self.diagonalizing_bytes(n).filter(|_| n <= knob("K_EIGH", 64));
+        let shared = self.diagonalizing_bytes(n).filter(|_| n <= knob("K_EIGH", 48));
         let (mut values, mut found);
         if let Some(shared) = shared {
             let work = self.copied(a, self.wide);
@@ -210,7 +216,7 @@ impl Script {
         self.chore(Chore::Scan, &[a]);
         let work = self.copied(a, self.wide);
         if self.holds(n) {
-            let panel = self.panel(n, n, "K_QR");
+            let panel = self.panel(n, n);
             self.columns(CHOLESKY, panel, [n.div_ceil(panel.width), 2], &[work]);
             self.stages.push(Stage::Checked);
         } else {
@@ -228,7 +234,7 @@ impl Script {
             if columns > 0 {
                 sides = self.copied(b, self.wide);
             }
-            let (panel, steps) = (self.panel(m, n.max(columns), "K_QR"), self.zeros(m));
+            let (panel, steps) = (self.panel(m, n.max(columns)), self.zeros(m));
             let blocks = n.div_ceil(panel.width) + columns.div_ceil(panel.width);
             self.columns(LU, panel, [blocks, 2], &[work, sides, steps, rows]);
             if m > n {
@@ -268,7 +274,7 @@ impl Script {
         self.stages.push(Stage::Checked);
         let sides = self.copied(b, self.wide);
         if self.holds(n) {
-            let panel = self.panel(n, n, "K_REFLECT");
+            let panel = self.panel(n, n);
             self.columns(SUBSTITUTE, panel, [columns.div_ceil(panel.width), 0], &[factors, sides]);
         } else {
             self.stages.push(Stage::Library(Routine::LuSolve { factors, sides }));

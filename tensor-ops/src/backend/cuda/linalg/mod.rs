@@ -18,8 +18,16 @@ use crate::Result;
 use crate::ir::decomposition::{Decomposition, Kind};
 pub(super) use script::{Script, Stage};
 
-/// Below this order the host finds the eigenvalues of a general matrix sooner, transfers included.
-const SMALL_EIG: usize = 128;
+/// Whether the host is faster, transfers included.
+fn suits_host(problem: &Decomposition) -> bool {
+    let elements = problem.batch * problem.size[0] * problem.size[1];
+    match problem.kind {
+        Kind::Eig => problem.size[0] < script::knob("K_EIG", 128),
+        Kind::Svd { .. } => elements <= script::knob("K_HOST", 400),
+        Kind::Eigh { .. } => elements <= script::knob("K_HOST", 150),
+        _ => false,
+    }
+}
 
 /// Every module, the commonest first.
 pub(super) fn modules() -> impl Iterator<Item = Ptx> {
@@ -46,8 +54,7 @@ impl CudaBackend {
     fn script(&self, problem: &Decomposition) -> Option<Script> {
         let mut items = problem.inputs().into_iter().chain(problem.results());
         let fits = items.all(|([m, n], _)| m * n < 1 << 31) && problem.batch < 1 << 31;
-        let is_small = problem.kind == Kind::Eig && problem.size[0] < script::knob("K_EIG", SMALL_EIG);
-        (fits && !is_small).then(|| Script::of(problem, &self.shared.card))
+        (fits && !suits_host(problem)).then(|| Script::of(problem, &self.shared.card))
     }
 
     pub(crate) fn can_capture(&self, problem: &Decomposition) -> bool {

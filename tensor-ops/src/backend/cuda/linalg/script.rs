@@ -354,7 +354,7 @@ impl Script {
     }
 
     fn lanes(&self, rows: usize) -> usize {
-        (rows * self.wide.size()).div_ceil(knob("K_BYTES", THREAD_BYTES)).next_power_of_two()
+        (rows * self.wide.size()).div_ceil(THREAD_BYTES).next_power_of_two()
     }
 
     /// How many columns of so many rows a block can hold.
@@ -363,9 +363,9 @@ impl Script {
     }
 
     /// Few warps make each step quick, and wide panels make few hand-overs between blocks.
-    pub(super) fn panel(&self, rows: usize, columns: usize, name: &str) -> Panel {
+    pub(super) fn panel(&self, rows: usize, columns: usize) -> Panel {
         let lanes = self.lanes(rows);
-        let wanted = (knob(name, 128) / lanes).max(knob("K_WIDTH", 8)).min(columns.next_power_of_two());
+        let wanted = (128 / lanes).max(8).min(columns.next_power_of_two());
         let width = wanted.max(2).max(32 / lanes).min(self.widest_panel(rows));
         Panel { lanes, width }
     }

@@ -162,8 +162,10 @@ INLINE void determinant(const Task& task, int lane) {
         ROLLED for (int left = order; left && next > k; left--) next = rows[next];
         product = normalized(product * normalized(times(get(task, task.a, k, k), next == k ? 1 : -1)));
     }
-    exponent = warp_total(exponent);
-    ROLLED for (int mask = 1; mask < 32; mask *= 2) product = normalized(product * exchange(product, mask));
+    ROLLED for (int mask = 1; mask < 32; mask *= 2) {
+        exponent += exchange(exponent, mask);
+        product = normalized(product * exchange(product, mask));
+    }
     if (lane != 0) return;
     const double size = magnitude(product);
     if (task.mode == DETERMINANT) {

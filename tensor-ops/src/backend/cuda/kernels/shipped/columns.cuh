@@ -7,10 +7,7 @@
 #include "matrix.cuh"
 
 using T = HELD;
-#ifndef BYTES
-#define BYTES 128
-#endif
-constexpr int ELEMENTS = BYTES / sizeof(T);
+constexpr int ELEMENTS = 128 / sizeof(T);
 
 struct Column { T at[ELEMENTS]; };
 
@@ -108,17 +105,17 @@ struct Team {
 
     // This lane's share of one element: the element, or zero.
     INLINE T own(const Column& x, int wanted) const {
-        T found = {};
-        EACH(e) if (row(e) == wanted) found = x.at[e];
-        return found;
+        T found[4] = {};
+        EACH(e) if (row(e) == wanted) found[e % 4] = x.at[e];
+        return (found[0] + found[1]) + (found[2] + found[3]);
     }
 };
 
 // This lane's share of the inner product.
 INLINE T dot(const Column& x, const Column& y) {
-    T sums[2] = {};
-    EACH(e) add_product(sums[e % 2], conjugate(x.at[e]), y.at[e]);
-    return sums[0] + sums[1];
+    T sums[4] = {};
+    EACH(e) add_product(sums[e % 4], conjugate(x.at[e]), y.at[e]);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 INLINE void subtract(Column& x, const Column& y, T factor) {

@@ -33,15 +33,20 @@ INLINE void qr(const Task& task, Team& team) {
         }
         __syncthreads();
         ROLLED for (int k = first; k < least(first + team.width, steps); k++) {
-            struct { T head; double tail; } sums = {team.own(x, k), 0};
-            EACH(e) sums.tail += team.row(e) > k ? squared(x.at[e]) : 0;
+            double tails[4] = {};
+            EACH(e) if (team.row(e) > k) tails[e % 4] += squared(x.at[e]);
+            struct { T head; double tail; } sums = {team.own(x, k), (tails[0] + tails[1]) + (tails[2] + tails[3])};
             sums = team.sum(sums);
             if (k == column) {
                 // Columns start with a length near 1, so a rest this small is far below their rounding.
                 const bool reflects = sums.tail > 1e-250;
-                const double head = magnitude(sums.head), length = reflects ? sqrt(fma(head, head, sums.tail)) : head;
-                const double factor = reflects ? 1 / sqrt(length * (length + head)) : 0;
-                const T direction = phase(sums.head, head), top = times(direction, head + length);
+                const double square = squared(sums.head), inverse = reciprocal_root(square), whole = square + sums.tail;
+                double head = square * inverse, length = whole * reciprocal_root(whole);
+                T direction = times(sums.head, inverse);
+                if (!is_complex<T> || !reflects || square < 1e-290) head = magnitude(sums.head), direction = phase(sums.head, head);
+                if (!reflects) length = head;
+                const T top = times(direction, head + length);
+                const double factor = reflects ? reciprocal_root((squared(top) + sums.tail) / 2) : 0;
                 Column v;
                 EACH(e) {
                     const int row = team.row(e);

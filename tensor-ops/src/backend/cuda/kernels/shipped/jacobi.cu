@@ -74,10 +74,12 @@ INLINE void orthogonalize(const Task& task, Team& team) {
             atomicMax(task.counter(2 + 2 * sweeps), __float_as_uint(excess));
             atomicMax(task.counter(3 + 2 * sweeps), __float_as_uint(sines));
         }
-        if (within) x = team.shared(team.index);
-        team.store(task.a, low * width + team.index, x);
-        team.store(task.a, high * width + team.index, team.shared(width + team.index));
-        __syncthreads();
+        if (__syncthreads_or(excess > 0)) {
+            if (within) x = team.shared(team.index);
+            team.store(task.a, low * width + team.index, x);
+            team.store(task.a, high * width + team.index, team.shared(width + team.index));
+            __syncthreads();
+        }
         if (threadIdx.x < 3) count_released(counter);
     }
 }

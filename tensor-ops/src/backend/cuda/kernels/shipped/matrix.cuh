@@ -67,6 +67,12 @@ INLINE double magnitude(Z z) {
 INLINE double quotient(double x, double y) { return x / y; }
 INLINE Z quotient(Z x, Z y) { return c128::divide(x, y); }
 
+// For a normal x. It takes a third of the time of a root and a division.
+INLINE double reciprocal_root(double x) {
+    const double guess = rough_reciprocal_root(x), error = fma(-x * guess, guess, 1);
+    return fma(guess * error, fma(error, 0.375, 0.5), guess);
+}
+
 // The number of size 1 in the direction of x, whose size is given.
 INLINE double phase(double x, double) { return x < 0 ? -1 : 1; }
 INLINE Z phase(Z z, double size) { return {size < 1e-290 ? 1 : z.re / size, size < 1e-290 ? 0 : z.im / size}; }
@@ -105,10 +111,8 @@ struct Rotation {
         const double side = fma(hypotenuse, rough_reciprocal_root(hypotenuse), fabs(gap));
         const bool swaps = gap >= 0 && square > 1e-4 * gap * gap;
         const double factor = swaps ? -side * rough_reciprocal(square) : copysign(rough_reciprocal(side), gap);
-        const double tangents = factor * factor * square, secants = 1 + tangents;
-        const double guess = rough_reciprocal_root(secants), error = fma(-secants * guess, guess, 1);
-        const double cosine = fma(guess * error, fma(error, 0.375, 0.5), guess);
-        const double inverse = rough_reciprocal(1 + guess), rest = fma(-(1 + cosine), inverse, 1);
+        const double tangents = factor * factor * square, cosine = reciprocal_root(1 + tangents);
+        const double inverse = rough_reciprocal(1 + rough_reciprocal_root(1 + tangents)), rest = fma(-(1 + cosine), inverse, 1);
         const double sines = tangents * cosine * cosine;
         return {times(joint, factor * cosine), -sines * fma(inverse, fma(rest, rest, rest), inverse), factor * square};
     }
