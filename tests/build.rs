@@ -24,8 +24,14 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let driver = out.join(DOUBLES[0].name).join(DOUBLES[0].file);
     let compiler = cc::Build::new().opt_level(1).warnings(true).get_compiler();
-    list_symbols(include_str!("../cusparse-sys/symbols.txt"), &out.join("cusparse.h"))?;
-    list_symbols(include_str!("../cusolver-sys/symbols.txt"), &out.join("cusolver.h"))?;
+    list_symbols(
+        include_str!("../cusparse-sys/symbols.txt"),
+        &out.join("cusparse.h"),
+    )?;
+    list_symbols(
+        include_str!("../cusolver-sys/symbols.txt"),
+        &out.join("cusolver.h"),
+    )?;
     for double in DOUBLES {
         let folder = out.join(double.name);
         let library = folder.join(double.file);

@@ -32,9 +32,10 @@ impl Cubin {
         unsafe {
             driver::cuLinkCreate_v2(0, options, values, &mut linker)?;
             let (kind, data, name) = (driver::JIT_INPUT_PTX, text.as_ptr().cast(), c"ptx".as_ptr());
-            let cubin = driver::cuLinkAddData_v2(linker, kind, data, text.len(), name, 0, options, values)
-                .and_then(|()| driver::cuLinkComplete(linker, &mut image, &mut len))
-                .map(|()| Self(slice::from_raw_parts(image.cast(), len).to_vec()));
+            let cubin =
+                driver::cuLinkAddData_v2(linker, kind, data, text.len(), name, 0, options, values)
+                    .and_then(|()| driver::cuLinkComplete(linker, &mut image, &mut len))
+                    .map(|()| Self(slice::from_raw_parts(image.cast(), len).to_vec()));
             driver::cuLinkDestroy(linker).and(cubin)
         }
     }

@@ -39,6 +39,8 @@ pub use error::{Error, Result};
 pub use event::Event;
 pub use graph::{Frontier, Graph, Loans};
 pub use kernel::{Grid, Kernel, Launch, Module};
-pub use memory::{Buffer, Frozen, Mailbox, PinnedBuffer, Pool, PoolStatistics, View, ViewId, ViewMut};
+pub use memory::{
+    Buffer, Frozen, Mailbox, PinnedBuffer, Pool, PoolStatistics, View, ViewId, ViewMut,
+};
 pub use nvrtc::Compiler;
 pub use stream::Stream;

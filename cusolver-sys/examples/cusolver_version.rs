@@ -7,7 +7,7 @@ fn main() -> ExitCode {
         Ok(library) => {
             println!("cuSOLVER {}", library.version());
             println!("file: {}", library.path().display());
-                        ExitCode::SUCCESS
+            ExitCode::SUCCESS
         }
         Err(error) => {
             eprintln!("{error}");

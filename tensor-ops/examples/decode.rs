@@ -2,29 +2,12 @@
 //!
 //! `cargo run --release --example decode [DEVICE] [LAYERS] [WIDTH] [VOCABULARY]`
 
+mod hashed;
+
 use std::time::Instant;
 
-use rayon::prelude::*;
+use hashed::hashed as weight;
 use tensor_ops::{Device, Einsum, Result, Tensor, concatenate, einsum};
-
-/// A matrix of hashed values between `-scale` and `scale`.
-fn weight(device: &Device, shape: [usize; 2], seed: usize, scale: f32) -> Result<Tensor<f32>> {
-    let value = |index: usize| {
-        let mix = |x: u32| (x ^ x >> 16).wrapping_mul(0x45d_9f3b);
-        ((mix(mix((index + seed * 10_000_019) as u32)) >> 8) as f32 / 8_388_608.0 - 1.0) * scale
-    };
-    let values: Vec<f32> = (0..shape[0] * shape[1])
-        .into_par_iter()
-        .map(value)
-        .collect();
-    Tensor::from_slice(device, shape, &values)
-}
-
-fn layer_norm(x: &Tensor<f32>) -> Result<Tensor<f32>> {
-    let centred = x - x.mean(..)?;
-    let variance = (centred.clone() * centred.clone()).mean(..)?;
-    (centred / (variance + 1e-5).sqrt()).eval()
-}
 
 /// Gives a checksum of the tokens, and the seconds that making the weights took.
 pub(crate) fn decode(
@@ -33,7 +16,7 @@ pub(crate) fn decode(
     d: usize,
     vocabulary: usize,
 ) -> Result<(usize, f64)> {
-    let (start, heads, scale) = (Instant::now(), d / 64, (3.0 / d as f64).sqrt() as f32);
+    let (start, heads, scale) = (Instant::now(), d / 64, (3.0 / d as f64).sqrt());
     let embed = weight(device, [vocabulary, d], 1, 1.0)?;
     let place = weight(device, [64, d], 2, 1.0)?;
     let head = weight(device, [vocabulary, d], 3, scale)?;
@@ -56,22 +39,17 @@ pub(crate) fn decode(
         let mut x = (embed.select(0, token)? + place.select(0, t)?).eval()?;
         for ([wqkv, wo, up, down], kv) in blocks.iter().zip(&mut cache) {
             let qkv = times
-                .run([wqkv, &layer_norm(&x)?])?
+                .run([wqkv, &x.layer_norm(0, 1e-5)?])?
                 .reshape([3, heads, 1, 64])?;
             *kv = concatenate((&*kv, qkv.slice(0, 1.., 1)?), 2)?;
             let scores = einsum("hqd,htd->ht", (qkv.select(0, 0)?, kv.select(0, 0)?))?;
-            let weights = ((&scores - scores.max_keep(1)?) / 8.0).exp();
-            let weights = (weights.clone() / weights.sum_keep(1)?).eval()?;
+            let weights = (scores / 8.0).eval()?.softmax(1)?;
             let mixed = einsum("ht,htd->hd", (&weights, kv.select(0, 1)?))?;
             times.run_scaled_into(1.0, [wo, &mixed.reshape([d])?], 1.0, &mut x)?;
-            let h = times.run([up, &layer_norm(&x)?])?;
-            let gelu = 0.5 * &h * (1.0 + (0.797_884_560_8 * (&h + 0.044715 * &h * &h * &h)).tanh());
-            times.run_scaled_into(1.0, [down, &gelu.eval()?], 1.0, &mut x)?;
+            let h = times.run([up, &x.layer_norm(0, 1e-5)?])?;
+            times.run_scaled_into(1.0, [down, &h.gelu_tanh().eval()?], 1.0, &mut x)?;
         }
-        let logits = times.run([&head, &layer_norm(&x)?])?.to_vec()?;
-        token = (0..vocabulary)
-            .max_by(|&a, &b| logits[a].total_cmp(&logits[b]))
-            .unwrap_or(0);
+        token = head.matmul(x.layer_norm(0, 1e-5)?)?.argmax(0)?.item()? as usize;
         check += (t + 1) * token;
     }
     Ok((check, setup))

@@ -4,9 +4,8 @@
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use tensor_ops::BinaryOp::{Divide, Multiply, Subtract};
-use tensor_ops::graph::{Adam, AdamState, Bindings, Graph};
-use tensor_ops::{Device, Einsum, Reduction, Result, SparseMatrix, Tensor, UnaryOp};
+use tensor_ops::graph::{Adam, Graph, Lazy, Parameters};
+use tensor_ops::{Device, Einsum, Result, SparseMatrix, Tensor};
 
 /// Node `n` is in community `n % CLASSES`. Only the first `LABELLED` are trained on.
 const NODES: usize = 400;
@@ -41,92 +40,38 @@ fn adjacency(device: &Device) -> Result<SparseMatrix<f32>> {
 
 /// Checks that the network classifies over 90% of the other nodes.
 pub(crate) fn run(device: &Device) -> Result<()> {
-    let one_hot = |shape: [usize; 2]| {
-        Tensor::from_fn(device, shape, |at| f32::from(at[0] % CLASSES == at[1]))
-    };
-    let (matrix, labels) = (adjacency(device)?, one_hot([LABELLED, CLASSES])?);
+    let labels = Tensor::from_fn(device, [NODES], |at| (at[0] % CLASSES) as i64)?;
     // A node's own features are mostly noise.
-    let mut features = Tensor::random_normal(device, [NODES, FEATURES], 2)?;
-    features.axpy(1.0, one_hot([NODES, FEATURES])?)?;
+    let signal = Tensor::from_fn(device, [NODES, FEATURES], |at| {
+        f32::from(at[0] % CLASSES == at[1])
+    })?;
+    let features = (Tensor::<f32>::random_normal(device, [NODES, FEATURES], 2)? + signal).eval()?;
 
-    let mut graph = Graph::new();
-    let (a, x) = (
-        graph.sparse_input("adjacency", &matrix)?,
-        graph.input("features", features.shape())?,
-    );
-    let y = graph.input("labels", labels.shape())?;
-    // Each variable, with the tensor that holds it between runs.
-    let (mut variables, mut counters) = (Vec::new(), Vec::new());
-    for (shape, seed) in [([FEATURES, HIDDEN], 3), ([HIDDEN, CLASSES], 4)] {
-        let start = (Tensor::random_normal(device, shape, seed)? * 0.3).eval()?;
-        variables.push((graph.variable("weights", shape)?, start));
-    }
-    let weights = [variables[0].0, variables[1].0];
-
+    let (matrix, mut graph, mut parameters) = (adjacency(device)?, Graph::new(), Parameters::new());
+    let a = graph.sparse_input("adjacency", &matrix)?;
+    let x = graph.input("features", features.shape())?;
+    let y = graph.input::<i64>("labels", [NODES])?;
     let layer = Einsum::new("ij,jf,fg->ig")?;
-    let first = graph.einsum(&layer, [a, x, weights[0]])?;
-    let hidden = graph.unary(UnaryOp::Relu, first)?;
-    let scores = graph.einsum(&layer, [a, hidden, weights[1]])?;
-
-    // The gradient of the cross-entropy is the softmax less the labels.
-    let known = graph.slice(scores, 0, ..LABELLED, 1)?;
-    let greatest = graph.reduce_keep(Reduction::Max, known, 1)?;
-    let shifted = graph.binary(Subtract, known, greatest)?;
-    let odds = graph.unary(UnaryOp::Exp, shifted)?;
-    let total = graph.reduce_keep(Reduction::Sum, odds, 1)?;
-    let softmax = graph.binary(Divide, odds, total)?;
-    let (errors, unknown) = (
-        graph.binary(Subtract, softmax, y)?,
-        graph.full([NODES - LABELLED, CLASSES], 0.0)?,
-    );
-    let errors = graph.concatenate([errors, unknown], 0)?;
-
-    let late = graph.einsum_gradient(&layer, [a, hidden, weights[1]], errors, [1, 2])?;
-    let active = graph.unary(UnaryOp::Sign, hidden)?;
-    let errors = graph.binary(Multiply, late[0], active)?;
-    let early = graph.einsum_gradient(&layer, [a, x, weights[0]], errors, [2])?;
-
-    let adam = Adam::default().learning_rate(0.03);
-    for (weight, gradient) in weights.into_iter().zip([early[0], late[1]]) {
-        let shape = graph.shape(weight)?.to_vec();
-        let moments = [
-            graph.variable("mean", &shape)?,
-            graph.variable("mean square", &shape)?,
-        ];
-        let steps = graph.variable("steps", [])?;
-        graph.adam(&adam, weight, gradient, AdamState::new(moments, steps))?;
-        counters.push((steps, Tensor::zeros(device, [])?));
-        for moment in moments {
-            variables.push((moment, Tensor::zeros(device, &shape)?));
-        }
-    }
-    variables.push((
-        graph.output("scores", scores)?,
-        Tensor::zeros(device, [NODES, CLASSES])?,
-    ));
-
-    let mut plan = graph.plan(device)?;
-    for _ in 0..50 {
-        let given = Bindings::new()
-            .input(a, &matrix)
-            .input(x, &features)
-            .input(y, &labels);
-        let given = variables
-            .iter_mut()
-            .fold(given, |given, (value, tensor)| given.output(*value, tensor));
-        plan.run(
-            counters
-                .iter_mut()
-                .fold(given, |given, (value, tensor)| given.output(*value, tensor)),
-        )?;
-    }
-
-    let scores = variables[variables.len() - 1].1.to_vec()?;
-    let right = |&(node, row): &(usize, &[f32])| {
-        (0..CLASSES).all(|class| class == node % CLASSES || row[class] < row[node % CLASSES])
+    let mut convolve = |nodes: Lazy<f32>, shape: [usize; 2], seed| -> Result<_> {
+        let start = (Tensor::random_normal(device, shape, seed)? * 0.3).eval()?;
+        Ok(a.einsum(&layer, [nodes, parameters.add(&mut graph, start)?.into()]))
     };
-    let held_out = scores.chunks(CLASSES).enumerate().skip(LABELLED);
-    let accuracy = held_out.filter(right).count() as f64 / (NODES - LABELLED) as f64;
+    let hidden = convolve(x.into(), [FEATURES, HIDDEN], 3)?.relu();
+    let scores = convolve(hidden, [HIDDEN, CLASSES], 4)?;
+
+    let loss = scores
+        .slice(0, ..LABELLED, 1)
+        .cross_entropy(y.slice(0, ..LABELLED, 1));
+    parameters.minimize(&mut graph, loss, Adam::default().learning_rate(0.03))?;
+    let right = scores.argmax(1).equal(y).slice(0, LABELLED.., 1);
+    let share = graph.output("accuracy", right.cast::<f64>().mean(..))?;
+
+    let (mut plan, mut accuracy) = (graph.plan(device)?, Tensor::zeros(device, [])?);
+    for _ in 0..50 {
+        let given = parameters.bind().input(a, &matrix).input(x, &features);
+        plan.run(given.input(y, &labels).output(share, &mut accuracy))?;
+    }
+    let accuracy = accuracy.item()?;
     println!(
         "{:.1}% of the held-out nodes are right, with {} launches an epoch on {device}",
         100.0 * accuracy,

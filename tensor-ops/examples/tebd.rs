@@ -8,9 +8,20 @@ use tensor_ops::linalg::{Truncation, expm, svd};
 use tensor_ops::{Complex64, Device, Result, Tensor, einsum, norm};
 
 /// The staggered magnetisation after `steps` steps of 0.1.
-pub(crate) fn magnetisation(device: &Device, sites: usize, bond: usize, steps: usize) -> Result<f64> {
+pub(crate) fn magnetisation(
+    device: &Device,
+    sites: usize,
+    bond: usize,
+    steps: usize,
+) -> Result<f64> {
     let h = Tensor::from_fn(device, [2; 4], |at| match *at {
-        [p, q, s, t] if (p, q) == (s, t) => if p == q { 0.25 } else { -0.25 },
+        [p, q, s, t] if (p, q) == (s, t) => {
+            if p == q {
+                0.25
+            } else {
+                -0.25
+            }
+        }
         [p, q, s, t] if (p, q) == (t, s) => 0.5,
         _ => 0.0,
     })?;
@@ -32,7 +43,8 @@ pub(crate) fn magnetisation(device: &Device, sites: usize, bond: usize, steps: u
                 let left = values[site].view().reshape([values[site].len(), 1, 1, 1])?;
                 let split = svd((&pair * left).eval()?, [0, 1], keep)?;
                 let length = norm(&split.s)?;
-                state[site] = (einsum("apqc,kqc->apk", (&pair, split.vh.conj()))? / &length).eval()?;
+                state[site] =
+                    (einsum("apqc,kqc->apk", (&pair, split.vh.conj()))? / &length).eval()?;
                 values[site + 1] = (&split.s / &length).eval()?;
                 state[site + 1] = split.vh;
             }
@@ -57,7 +69,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let start = Instant::now();
     let check = magnetisation(&device, sites, bond, argument(4, "10").parse()?)?;
-    println!("tebd seconds={:.3} check={check:.10}", start.elapsed().as_secs_f64());
-    eprintln!("compiling={:.3}", device.compile_statistics().waited.as_secs_f64());
+    println!(
+        "tebd seconds={:.3} check={check:.10}",
+        start.elapsed().as_secs_f64()
+    );
+    eprintln!(
+        "compiling={:.3}",
+        device.compile_statistics().waited.as_secs_f64()
+    );
     Ok(())
 }

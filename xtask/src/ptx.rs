@@ -128,7 +128,8 @@ fn compile(nvrtc: &Library, source: &str, macros: &str, headers: &Path) -> Resul
         c"--device-as-default-execution-space",
         c"--fmad=false",
     ];
-    let lighter = (source.to_str()?.contains("#define LIGHTER_OPTIMISATION")).then_some(c"--Ofast-compile=min");
+    let lighter = (source.to_str()?.contains("#define LIGHTER_OPTIMISATION"))
+        .then_some(c"--Ofast-compile=min");
     let options = (options.iter().map(CString::as_c_str).chain(fixed)).chain(lighter);
     let options: Vec<_> = options.map(CStr::as_ptr).collect();
     let (mut program, none) = (ptr::null_mut(), ptr::null());

@@ -21,7 +21,11 @@ impl Handle {
         let tau = call.write("tau", tau.into(), m.min(n))?;
         // SAFETY: each operand has the length that the shape gives, and the workspace is as was asked.
         unsafe {
-            routine!(call, cusolverDnXgeqrf_bufferSize, cusolverDnXgeqrf(m, n, t, a, m, t, tau, t))
+            routine!(
+                call,
+                cusolverDnXgeqrf_bufferSize,
+                cusolverDnXgeqrf(m, n, t, a, m, t, tau, t)
+            )
         }
         .map(drop)
     }
@@ -42,10 +46,22 @@ impl Handle {
             ($size:ident, $run:ident) => {{
                 let (a, tau) = (a.cast_const().cast(), tau.cast());
                 solver!(core.library, $size(core.raw, m, n, n, a, m, tau, &mut len))?;
-                let len_in_range = usize::try_from(len).map_err(|_| Error::Overflow("the workspace"));
+                let len_in_range =
+                    usize::try_from(len).map_err(|_| Error::Overflow("the workspace"));
                 let bytes = [len_in_range? * size_of::<T>(), 0];
                 call.run(stringify!($run), bytes, |work, _, info| {
-                    (core.library.$run)(core.raw, m, n, n, a.cast_mut(), m, tau, work.cast(), len, info)
+                    (core.library.$run)(
+                        core.raw,
+                        m,
+                        n,
+                        n,
+                        a.cast_mut(),
+                        m,
+                        tau,
+                        work.cast(),
+                        len,
+                        info,
+                    )
                 })
             }};
         }
@@ -73,9 +89,15 @@ impl Handle {
         let a = call.write("the matrix", a.into(), n * n)?;
         // SAFETY: the matrix has the length that its order gives, and the workspace is as was asked.
         let info = unsafe {
-            routine!(call, cusolverDnXpotrf_bufferSize, cusolverDnXpotrf(LOWER, n, t, a, n, t))
+            routine!(
+                call,
+                cusolverDnXpotrf_bufferSize,
+                cusolverDnXpotrf(LOWER, n, t, a, n, t)
+            )
         }?;
-        (info.failure()?).map_or(Ok(()), |(_, order)| Err(Error::NotPositiveDefinite { order }))
+        (info.failure()?).map_or(Ok(()), |(_, order)| {
+            Err(Error::NotPositiveDefinite { order })
+        })
     }
 
     /// Replaces `a` by `u`, and below the diagonal by `l`, whose own diagonal is ones. It waits, and gives
@@ -97,16 +119,25 @@ impl Handle {
         // SAFETY: each operand has the length that the shape gives, and the workspace is as was asked.
         let info = unsafe {
             let ([device, host], raw, options) = (&mut bytes, core.raw, core.options);
-            solver!(core.library, cusolverDnXgetrf_bufferSize(raw, options, m, n, t, a, m, t, device, host))?;
+            solver!(
+                core.library,
+                cusolverDnXgetrf_bufferSize(raw, options, m, n, t, a, m, t, device, host)
+            )?;
             call.run("cusolverDnXgetrf", bytes, |device, host, info| {
                 let getrf = core.library.cusolverDnXgetrf;
-                getrf(raw, options, m, n, t, a, m, rows, t, device, bytes[0], host, bytes[1], info)
+                getrf(
+                    raw, options, m, n, t, a, m, rows, t, device, bytes[0], host, bytes[1], info,
+                )
             })
         }?;
         drop(work);
         info.failure()?;
         let from_zero = |row: i64| (row.clamp(1, m) - 1) as usize;
-        Ok(pivots.to_vec(self.stream())?.into_iter().map(from_zero).collect())
+        Ok(pivots
+            .to_vec(self.stream())?
+            .into_iter()
+            .map(from_zero)
+            .collect())
     }
 
     /// Replaces the columns of `b` by the solutions of `a · x = b`, given what [`lu`](Self::lu) made of a
@@ -121,7 +152,9 @@ impl Handle {
         let (b, order) = (b.into(), pivots.len());
         let ([n, _], mut call, t) = (extents([order; 2])?, Call::new(self)?, type_of::<T>());
         let [_, columns] = extents([order, b.len().div_ceil(order)])?;
-        if let Some((step, row)) = (pivots.iter().enumerate()).find(|&(i, row)| !(i..order).contains(row)) {
+        if let Some((step, row)) =
+            (pivots.iter().enumerate()).find(|&(i, row)| !(i..order).contains(row))
+        {
             let text = format!("pivot {step} is {row}, which is not in {step}..{order}");
             return Err(Error::InvalidArgument(text));
         }
@@ -130,11 +163,28 @@ impl Handle {
         let from_one = Vec::from_iter(pivots.iter().map(|&row| row as i64 + 1));
         let (pivots, core) = (Buffer::from_slice(self.stream(), &from_one)?, &self.core);
         let mut work = self.stream().enqueue()?;
-        let (rows, plain) = (work.read(&pivots)? as *const i64, cublasOperation_t::CUBLAS_OP_N);
+        let (rows, plain) = (
+            work.read(&pivots)? as *const i64,
+            cublasOperation_t::CUBLAS_OP_N,
+        );
         // SAFETY: each operand has the length that the order gives, and the pivots are in range.
         let solve = |_, _, info| unsafe {
             let getrs = core.library.cusolverDnXgetrs;
-            getrs(core.raw, core.options, plain, n, columns, t, lu, n, rows, t, b, n, info)
+            getrs(
+                core.raw,
+                core.options,
+                plain,
+                n,
+                columns,
+                t,
+                lu,
+                n,
+                rows,
+                t,
+                b,
+                n,
+                info,
+            )
         };
         call.run("cusolverDnXgetrs", [0; 2], solve).map(drop)
     }

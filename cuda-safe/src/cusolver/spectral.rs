@@ -51,8 +51,11 @@ impl Handle {
         // SAFETY: each operand that the job uses has the length that the shape gives, and the workspace
         // is as was asked.
         unsafe {
-            routine!(call, cusolverDnXgesvd_bufferSize,
-                cusolverDnXgesvd(job, job, m, n, t, a, m, real, s, t, u, m, t, vh, n, t))
+            routine!(
+                call,
+                cusolverDnXgesvd_bufferSize,
+                cusolverDnXgesvd(job, job, m, n, t, a, m, real, s, t, u, m, t, vh, n, t)
+            )
         }?
         .converged()
     }
@@ -107,8 +110,11 @@ impl Handle {
         // workspace is as was asked.
         unsafe {
             match batch {
-                1 => routine!(call, cusolverDnXsyevd_bufferSize,
-                    cusolverDnXsyevd(job, LOWER, n, t, a, n, real, w, t)),
+                1 => routine!(
+                    call,
+                    cusolverDnXsyevd_bufferSize,
+                    cusolverDnXsyevd(job, LOWER, n, t, a, n, real, w, t)
+                ),
                 _ => routine!(call, cusolverDnXsyevBatched_bufferSize,
                     cusolverDnXsyevBatched(job, LOWER, n, t, a, n, real, w, t) last batch,),
             }
@@ -136,8 +142,27 @@ impl Handle {
         // SAFETY: each operand has the length that the order gives, no left vectors are asked for, and the
         // workspace is as was asked.
         unsafe {
-            routine!(call, cusolverDnXgeev_bufferSize,
-                cusolverDnXgeev(mode(false), mode(true), n, t, a, n, complex, w, t, left, n, t, right, n, t))
+            routine!(
+                call,
+                cusolverDnXgeev_bufferSize,
+                cusolverDnXgeev(
+                    mode(false),
+                    mode(true),
+                    n,
+                    t,
+                    a,
+                    n,
+                    complex,
+                    w,
+                    t,
+                    left,
+                    n,
+                    t,
+                    right,
+                    n,
+                    t
+                )
+            )
         }?
         .converged()
     }

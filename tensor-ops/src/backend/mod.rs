@@ -27,6 +27,7 @@ use crate::base::Scalar;
 pub(crate) use crate::ir::ALIGNMENT;
 #[cfg(feature = "linalg")]
 use crate::ir::decomposition::Decomposition;
+use crate::ir::lines::{Indexed, Lines};
 use crate::ir::sparse::Sparse;
 use crate::ir::{Program, Series, Workload};
 
@@ -78,6 +79,8 @@ pub(crate) enum Plan {
     Cpu(Arc<cpu::CpuPlan>),
     CpuSparse(Sparse),
     CpuSeries(Series),
+    CpuLines(Lines),
+    CpuIndexed(Indexed),
     #[cfg(feature = "linalg")]
     Host(Decomposition),
     #[cfg(feature = "cuda")]
@@ -110,6 +113,7 @@ impl Plan {
             Self::Cpu(plan) => plan.route().to_owned(),
             Self::CpuSparse(_) => "cpu sparse".to_owned(),
             Self::CpuSeries(_) => "cpu series".to_owned(),
+            Self::CpuLines(_) | Self::CpuIndexed(_) => "cpu loops".to_owned(),
             #[cfg(feature = "linalg")]
             Self::Host(_) => "host".to_owned(),
             #[cfg(feature = "cuda")]
@@ -233,7 +237,10 @@ impl Backend {
     }
 
     /// Notes that work on this stream uses what the stream of `other` computed, and so shares its faults.
-    #[cfg_attr(not(feature = "cuda"), expect(unused, reason = "the CPU fails at once"))]
+    #[cfg_attr(
+        not(feature = "cuda"),
+        expect(unused, reason = "the CPU fails at once")
+    )]
     pub(crate) fn follow(&self, other: &Self) {
         #[cfg(feature = "cuda")]
         if let (Self::Cuda(own), Self::Cuda(other)) = (self, other) {
@@ -263,6 +270,14 @@ impl Backend {
                     return Ok(Plan::Cuda(plan));
                 }
                 Ok(Plan::Host(*problem))
+            }
+            (Self::Cpu, &Workload::Lines(lines)) => Ok(Plan::CpuLines(lines)),
+            (Self::Cpu, &Workload::Indexed(problem)) => Ok(Plan::CpuIndexed(problem)),
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Workload::Lines(lines)) => cuda.plan_lines(lines).map(Plan::Cuda),
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Workload::Indexed(problem)) => {
+                cuda.plan_indexed(problem).map(Plan::Cuda)
             }
             (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
             #[cfg(feature = "cuda")]
@@ -335,6 +350,16 @@ impl Backend {
         match (self, plan) {
             #[cfg(feature = "linalg")]
             (_, Plan::Host(problem)) => problem.execute(self, inputs, outputs),
+            (Self::Cpu, Plan::CpuLines(lines)) => {
+                cpu::lines::execute(lines, inputs[0].host(), outputs[0].reborrow().host());
+                Ok(())
+            }
+            (Self::Cpu, Plan::CpuIndexed(problem)) => cpu::indexed::execute(
+                problem,
+                inputs[0].host(),
+                inputs[1].host(),
+                outputs[0].reborrow().host(),
+            ),
             (Self::Cpu, &Plan::CpuSeries(series)) => {
                 let runs = inputs.first().map(Bytes::host);
                 cpu::series::execute(series, runs, outputs[0].reborrow().host(), scalars);

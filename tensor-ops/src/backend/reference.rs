@@ -14,7 +14,7 @@ pub(super) fn encode(dtype: DType, values: &[Complex64]) -> Vec<u8> {
 }
 
 pub(super) fn decode(dtype: DType, bytes: &[u8]) -> Vec<Complex64> {
-    with_element!(dtype, T => bytemuck::pod_collect_to_vec::<u8, T>(bytes).into_iter().map(T::to_complex).collect())
+    with_element!(floating dtype, T => bytemuck::pod_collect_to_vec::<u8, T>(bytes).into_iter().map(T::to_complex).collect())
 }
 
 fn unary(op: UnaryOp, x: Complex64, complex: bool) -> Complex64 {
@@ -45,6 +45,14 @@ fn unary(op: UnaryOp, x: Complex64, complex: bool) -> Complex64 {
         Relu => binary(BinaryOp::Max, x, 0.0.into(), complex),
         Floor => x.re.floor().into(),
         Ceil => x.re.ceil().into(),
+        Expm1 => x.re.exp_m1().into(),
+        Log1p => x.re.ln_1p().into(),
+        Erf => libm::erf(x.re).into(),
+        Gelu => (x.re * libm::erfc(-x.re / 2_f64.sqrt()) / 2.0).into(),
+        GeluTanh => (x.re
+            * (1.0 + (0.797_884_560_802_865_4 * (x.re + 0.044_715 * x.re.powi(3))).tanh())
+            / 2.0)
+            .into(),
     }
 }
 
@@ -67,6 +75,10 @@ fn binary(op: BinaryOp, x: Complex64, y: Complex64, complex: bool) -> Complex64 
         LessEqual => truth(x.re <= y.re),
         Greater => truth(x.re > y.re),
         GreaterEqual => truth(x.re >= y.re),
+        Remainder => (x.re - (x.re / y.re).floor() * y.re).into(),
+        BitAnd | BitOr | BitXor | ShiftLeft | ShiftRight => {
+            unreachable!("the reference has no integers")
+        }
     }
 }
 
@@ -234,7 +246,12 @@ pub(super) fn expressions() -> Vec<(MapReduce, f64)> {
             Node::Binary(BinaryOp::Multiply, 0, 2),
         ];
         let functions: Vec<Node> = (UnaryOp::ALL.iter().map(|&op| Node::Unary(op, 3)))
-            .chain(BinaryOp::ALL.iter().map(|&op| Node::Binary(op, 0, 1)))
+            .chain(
+                BinaryOp::ALL
+                    .iter()
+                    .filter(|op| op.takes_floats())
+                    .map(|&op| Node::Binary(op, 0, 1)),
+            )
             .filter(|node| !compute.is_complex() || *node != Node::Binary(BinaryOp::Power, 0, 1))
             .chain([Node::Binary(BinaryOp::Power, 2, 1)])
             .collect();

@@ -73,6 +73,18 @@ pub enum Error {
         extent: usize,
     },
 
+    /// An element of a tensor of indices lies outside its axis.
+    #[error("there is no index {index} in axis {axis}, of extent {extent}")]
+    #[non_exhaustive]
+    InvalidIndex {
+        /// The axis.
+        axis: usize,
+        /// The index that was given.
+        index: i64,
+        /// The extent of the axis.
+        extent: usize,
+    },
+
     /// An operand or an output does not have the one shape that would do.
     #[error("{message}")]
     #[non_exhaustive]

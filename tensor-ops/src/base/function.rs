@@ -42,6 +42,11 @@ functions! {
         "`max(x, 0)`, for real types. NaN stays NaN." Relu = "relu",
         "`⌊x⌋`, for real types." Floor = "floor",
         "`⌈x⌉`, for real types." Ceil = "ceil",
+        "`eˣ − 1`, for real types." Expm1 = "expm1",
+        "`ln(1 + x)`, for real types." Log1p = "log1p",
+        "The error function, for real types." Erf = "erf",
+        "`x` times the normal distribution function at `x`, for real types." Gelu = "gelu",
+        "The approximation of that by `tanh`, for real types." GeluTanh = "gelu_tanh",
     }
 }
 
@@ -51,8 +56,8 @@ functions! {
         "`x + y`" Add = "add",
         "`x − y`" Subtract = "subtract",
         "`x · y`" Multiply = "multiply",
-        "`x / y`" Divide = "divide",
-        "`xʸ`. `x⁰` is 1, and whole complex powers below 100 are products." Power = "power",
+        "`x / y`. Integers round down, and give 0 where `y` is 0." Divide = "divide",
+        "`xʸ`. `x⁰` is 1, and whole complex powers below 100 are products. Integers round towards 0." Power = "power",
         "The greater, for real types; NaN if either is." Max = "max",
         "The lesser, for real types; NaN if either is." Min = "min",
         "`x = y`" Equal = "equal",
@@ -61,6 +66,12 @@ functions! {
         "`x ≤ y`, for real types." LessEqual = "less_equal",
         "`x > y`, for real types." Greater = "greater",
         "`x ≥ y`, for real types." GreaterEqual = "greater_equal",
+        "`x − ⌊x / y⌋ · y`, for real types. Integers give 0 where `y` is 0." Remainder = "remainder",
+        "`x & y`, for integers and `bool`." BitAnd = "bit_and",
+        "`x | y`, for integers and `bool`." BitOr = "bit_or",
+        "`x ^ y`, for integers and `bool`." BitXor = "bit_xor",
+        "`x << y`, for integers. A negative `y` shifts all bits out, as a large one does." ShiftLeft = "shift_left",
+        "`x >> y`, which keeps the sign, for integers; `y` as in a left shift." ShiftRight = "shift_right",
     }
 }
 
@@ -77,21 +88,28 @@ functions! {
 impl UnaryOp {
     /// Whether it is defined for complex numbers.
     pub const fn takes_complex(self) -> bool {
-        use UnaryOp::{Acos, Asin, Atan, Ceil, Floor, Relu};
-        !matches!(self, Asin | Acos | Atan | Relu | Floor | Ceil)
+        (self as u8) < Self::Asin as u8
+    }
+
+    /// Whether it is defined for integers and `bool`.
+    pub const fn takes_integers(self) -> bool {
+        self as u8 <= Self::Sign as u8 || matches!(self, Self::Relu | Self::Floor | Self::Ceil)
     }
 }
 
 impl BinaryOp {
     /// Whether it is defined for complex numbers.
     pub const fn takes_complex(self) -> bool {
-        use BinaryOp::{Greater, GreaterEqual, Less, LessEqual, Max, Min};
-        !matches!(self, Max | Min | Less | LessEqual | Greater | GreaterEqual)
+        self as u8 <= Self::Power as u8 || matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    /// Whether it is defined for floating-point numbers. Every function is for integers.
+    pub const fn takes_floats(self) -> bool {
+        self as u8 <= Self::Remainder as u8
     }
 
     pub(crate) const fn compares(self) -> bool {
-        use BinaryOp::{Add, Divide, Max, Min, Multiply, Power, Subtract};
-        !matches!(self, Add | Subtract | Multiply | Divide | Power | Max | Min)
+        Self::Equal as u8 <= self as u8 && self as u8 <= Self::GreaterEqual as u8
     }
 }
 
@@ -116,3 +134,6 @@ impl Reduction {
         }
     }
 }
+
+/// [`UnaryOp::GeluTanh`] is `x · sigmoid(a · x · (1 + b · x²))` with these two numbers.
+pub(crate) const GELU: [f64; 2] = [1.595_769_121_605_730_8, 0.044_715];

@@ -56,7 +56,7 @@ fn capacity() -> u64 {
 }
 
 /// A vector of zeros, or an error if the host has no room for it.
-pub(crate) fn host_zeros<T: bytemuck::Pod>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn host_zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     check_room(bytes)?;
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| host_exhausted(bytes))

@@ -91,6 +91,17 @@ pub enum Triangle {
 }
 
 impl Triangle {
+    /// The same part of the transposed matrix.
+    #[cfg(feature = "linalg")]
+    pub(crate) fn flipped(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
+            Self::UnitLower => Self::UnitUpper,
+            Self::UnitUpper => Self::UnitLower,
+        }
+    }
+
     pub(crate) fn is_lower(self) -> bool {
         matches!(self, Self::Lower | Self::UnitLower)
     }

@@ -5,13 +5,20 @@ use num_complex::{Complex32, Complex64};
 use super::dtype::with_element;
 use crate::{DType, Element};
 
-/// A number on the host, in a type that is computed in. An f16 or a bf16 is held as an f32.
+/// A number on the host, in a type that is computed in. An f16 or a bf16 is held as an f32, and any integer as an i64.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     F32(f32),
     F64(f64),
     C64(Complex32),
     C128(Complex64),
+    I64(i64),
+}
+
+impl std::hash::Hash for Scalar {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (std::mem::discriminant(self), self.bits()).hash(state);
+    }
 }
 
 impl Scalar {
@@ -36,7 +43,6 @@ impl Scalar {
     }
 
     /// Its bytes, followed by zeros.
-    #[cfg(feature = "cuda")]
     #[inline]
     pub(crate) fn bits(self) -> [u64; 2] {
         match self {
@@ -44,6 +50,7 @@ impl Scalar {
             Self::F64(x) => [x.to_bits(), 0],
             Self::C64(z) => [bytemuck::cast(z), 0],
             Self::C128(z) => bytemuck::cast(z),
+            Self::I64(x) => [x as u64, 0],
         }
     }
 
@@ -52,15 +59,13 @@ impl Scalar {
         self.doubles() == [real, 0.0]
     }
 
-    /// The product with a real number, in its own type.
+    /// The product with a count, which may be more than an f32 holds.
     #[inline]
     pub(crate) fn times(self, factor: f64) -> Self {
-        let single = |part: f32| (f64::from(part) * factor) as f32;
         match self {
-            Self::F32(x) => Self::F32(single(x)),
-            Self::F64(x) => Self::F64(x * factor),
-            Self::C64(z) => Self::C64(Complex32::new(single(z.re), single(z.im))),
-            Self::C128(z) => Self::C128(z * factor),
+            _ if factor == 1.0 => self,
+            Self::I64(x) => Self::I64(x.wrapping_mul(factor as i64)),
+            _ => Self::C128(self.to::<Complex64>() * factor),
         }
     }
 
@@ -80,6 +85,7 @@ impl Scalar {
             Self::F64(x) => [x, 0.0],
             Self::C64(z) => [z.re.into(), z.im.into()],
             Self::C128(z) => [z.re, z.im],
+            Self::I64(x) => [x as f64, 0.0],
         }
     }
 

@@ -47,6 +47,11 @@ impl<T: Element> AdamState<T> {
 }
 
 impl Adam {
+    /// AdamW, whose [weight decay](Self::weight_decay) is 0.01 by default.
+    pub fn adamw() -> Self {
+        Self::default().weight_decay(0.01)
+    }
+
     /// Sets the size of a step. The default is 1e-3.
     pub fn learning_rate(mut self, learning_rate: f64) -> Self {
         self.learning_rate = learning_rate;

@@ -1,6 +1,6 @@
 //! Element-wise operations and reductions.
 
-use super::{Graph, OperationId, OperationKind, Value};
+use super::{Graph, Lazy, OperationId, OperationKind, Value};
 use crate::base::Scalar;
 use crate::ir::Formula;
 use crate::ops::concatenate::Concatenate;
@@ -71,7 +71,12 @@ impl Graph {
     }
 
     /// `target = value`, broadcast to the target's shape. The two may overlap.
-    pub fn assign<T: Element>(&mut self, target: Value<T>, value: Value<T>) -> Result<OperationId> {
+    pub fn assign<T: Element>(
+        &mut self,
+        target: Value<T>,
+        value: impl Into<Lazy<T>>,
+    ) -> Result<OperationId> {
+        let value = self.eval(value)?;
         let outputs = vec![self.writable("assign", target)?];
         let (op, inputs) = (Op::cast(T::DTYPE, T::DTYPE), self.views(&[value])?);
         self.update((ElementWise, "assign"), op, inputs, outputs, &[])

@@ -81,7 +81,7 @@ impl<'g> Fusion<'g> {
     /// The f16 and bf16 tensors that pass from one formula to others. They are kept in f32, as they
     /// are within one formula, so that fusing changes no value.
     pub(super) fn unrounded(&self) -> impl Iterator<Item = usize> {
-        let half = |view: &&View| view.dtype != view.dtype.compute();
+        let half = |view: &&View| view.dtype.size() == 2;
         (0..self.order.len()).filter_map(move |place| {
             let outputs = &self.order[place].call.arguments.outputs;
             let out = outputs.first().filter(half)?;

@@ -47,11 +47,18 @@ impl Graph {
     /// solves. That is the error of the run, or at the latest of the next call that waits for its stream.
     pub fn qr<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Qr<T>> {
         let parts = self.linalg("QR", Function::Qr, rows.into(), &[a])?;
-        Ok(Qr { q: self.whole(&parts[0]), r: self.whole(&parts[1]) })
+        Ok(Qr {
+            q: self.whole(&parts[0]),
+            r: self.whole(&parts[1]),
+        })
     }
 
     /// As [`linalg::lq`](crate::linalg::lq).
-    pub fn lq<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<(Value<T>, Value<T>)> {
+    pub fn lq<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<(Value<T>, Value<T>)> {
         let parts = self.linalg("lq", Function::Lq, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
@@ -59,19 +66,38 @@ impl Graph {
     /// As [`linalg::svd`](crate::linalg::svd).
     ///
     /// Shapes are static, so the new axis has the largest rank that the matrix and `truncation` allow.
-    pub fn svd<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, truncation: Truncation) -> Result<Svd<T>> {
+    pub fn svd<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        truncation: Truncation,
+    ) -> Result<Svd<T>> {
         let parts = self.linalg("SVD", Function::Svd(truncation), rows.into(), &[a])?;
         self.split(&parts)
     }
 
     /// As [`linalg::truncated_eigh`](crate::linalg::truncated_eigh). Its shapes are those of [`svd`](Self::svd).
-    pub fn truncated_eigh<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, truncation: Truncation) -> Result<Svd<T>> {
-        let parts = self.linalg("truncated_eigh", Function::TruncatedEigh(truncation), rows.into(), &[a])?;
+    pub fn truncated_eigh<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        truncation: Truncation,
+    ) -> Result<Svd<T>> {
+        let parts = self.linalg(
+            "truncated_eigh",
+            Function::TruncatedEigh(truncation),
+            rows.into(),
+            &[a],
+        )?;
         self.split(&parts)
     }
 
     /// As [`linalg::svdvals`](crate::linalg::svdvals).
-    pub fn svdvals<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T::Real>> {
+    pub fn svdvals<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<Value<T::Real>> {
         let parts = self.linalg("svdvals", Function::SingularValues, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
@@ -79,79 +105,165 @@ impl Graph {
     /// As [`linalg::eigh`](crate::linalg::eigh).
     pub fn eigh<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Eigh<T>> {
         let parts = self.linalg("eigh", Function::Eigh, rows.into(), &[a])?;
-        Ok(Eigh { values: self.whole(&parts[0]), vectors: self.whole(&parts[1]) })
+        Ok(Eigh {
+            values: self.whole(&parts[0]),
+            vectors: self.whole(&parts[1]),
+        })
     }
 
     /// As [`linalg::eigvalsh`](crate::linalg::eigvalsh).
-    pub fn eigvalsh<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T::Real>> {
+    pub fn eigvalsh<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<Value<T::Real>> {
         let parts = self.linalg("eigvalsh", Function::Eigenvalues, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::generalized_eigh`](crate::linalg::generalized_eigh).
-    pub fn generalized_eigh<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, b: Value<T>) -> Result<Eigh<T>> {
+    pub fn generalized_eigh<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        b: Value<T>,
+    ) -> Result<Eigh<T>> {
         let parts = self.linalg("generalized_eigh", Function::Eigh, rows.into(), &[a, b])?;
-        Ok(Eigh { values: self.whole(&parts[0]), vectors: self.whole(&parts[1]) })
+        Ok(Eigh {
+            values: self.whole(&parts[0]),
+            vectors: self.whole(&parts[1]),
+        })
     }
 
     /// As [`linalg::eig`](crate::linalg::eig).
     #[expect(clippy::type_complexity, reason = "it is a pair")]
-    pub fn eig<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<(Value<T::Complex>, Value<T::Complex>)> {
+    pub fn eig<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<(Value<T::Complex>, Value<T::Complex>)> {
         let parts = self.linalg("eig", Function::Eig, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
 
     /// As [`linalg::cholesky`](crate::linalg::cholesky).
-    pub fn cholesky<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T>> {
+    pub fn cholesky<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<Value<T>> {
         let parts = self.linalg("cholesky", Function::Cholesky, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::lu`](crate::linalg::lu).
-    pub fn lu<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<(Value<T>, Value<T>, Value<T>)> {
+    pub fn lu<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<(Value<T>, Value<T>, Value<T>)> {
         let parts = self.linalg("lu", Function::Lu, rows.into(), &[a])?;
-        Ok((self.whole(&parts[0]), self.whole(&parts[1]), self.whole(&parts[2])))
+        Ok((
+            self.whole(&parts[0]),
+            self.whole(&parts[1]),
+            self.whole(&parts[2]),
+        ))
     }
 
     /// As [`linalg::det`](crate::linalg::det).
     pub fn det<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T>> {
-        let parts = self.linalg("det", Function::Determinant { logarithm: false }, rows.into(), &[a])?;
+        let parts = self.linalg(
+            "det",
+            Function::Determinant { logarithm: false },
+            rows.into(),
+            &[a],
+        )?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::slogdet`](crate::linalg::slogdet).
-    pub fn slogdet<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<(Value<T>, Value<T::Real>)> {
-        let parts = self.linalg("slogdet", Function::Determinant { logarithm: true }, rows.into(), &[a])?;
+    pub fn slogdet<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<(Value<T>, Value<T::Real>)> {
+        let parts = self.linalg(
+            "slogdet",
+            Function::Determinant { logarithm: true },
+            rows.into(),
+            &[a],
+        )?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
 
     /// As [`linalg::solve`](crate::linalg::solve).
-    pub fn solve<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, b: Value<T>) -> Result<Value<T>> {
+    pub fn solve<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        b: Value<T>,
+    ) -> Result<Value<T>> {
         let parts = self.linalg("solve", Function::Solve(None), rows.into(), &[a, b])?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::solve_triangular`](crate::linalg::solve_triangular).
-    pub fn solve_triangular<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, b: Value<T>, triangle: Triangle) -> Result<Value<T>> {
-        let parts = self.linalg("solve_triangular", Function::Solve(Some(triangle)), rows.into(), &[a, b])?;
+    pub fn solve_triangular<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        b: Value<T>,
+        triangle: Triangle,
+    ) -> Result<Value<T>> {
+        let parts = self.linalg(
+            "solve_triangular",
+            Function::Solve(Some(triangle)),
+            rows.into(),
+            &[a, b],
+        )?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::inverse`](crate::linalg::inverse).
-    pub fn inverse<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T>> {
+    pub fn inverse<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<Value<T>> {
         let parts = self.linalg("inverse", Function::Inverse, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::lstsq`](crate::linalg::lstsq).
-    pub fn lstsq<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, b: Value<T>, cutoff: Option<f64>) -> Result<Value<T>> {
-        let parts = self.linalg("lstsq", Function::Pseudoinverse(cutoff.map(Into::into)), rows.into(), &[a, b])?;
+    pub fn lstsq<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        b: Value<T>,
+        cutoff: Option<f64>,
+    ) -> Result<Value<T>> {
+        let parts = self.linalg(
+            "lstsq",
+            Function::Pseudoinverse(cutoff.map(Into::into)),
+            rows.into(),
+            &[a, b],
+        )?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::pinv`](crate::linalg::pinv).
-    pub fn pinv<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>, cutoff: Option<f64>) -> Result<Value<T>> {
-        let parts = self.linalg("pinv", Function::Pseudoinverse(cutoff.map(Into::into)), rows.into(), &[a])?;
+    pub fn pinv<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+        cutoff: Option<f64>,
+    ) -> Result<Value<T>> {
+        let parts = self.linalg(
+            "pinv",
+            Function::Pseudoinverse(cutoff.map(Into::into)),
+            rows.into(),
+            &[a],
+        )?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -162,7 +274,11 @@ impl Graph {
     }
 
     /// As [`linalg::polar`](crate::linalg::polar).
-    pub fn polar<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<(Value<T>, Value<T>)> {
+    pub fn polar<T: Element>(
+        &mut self,
+        a: Value<T>,
+        rows: impl Into<Matrices>,
+    ) -> Result<(Value<T>, Value<T>)> {
         let parts = self.linalg("polar", Function::Polar, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
@@ -177,8 +293,18 @@ impl Graph {
         })
     }
 
-    fn linalg<T>(&mut self, name: &str, function: Function, matrices: Matrices, inputs: &[Value<T>]) -> Result<Vec<View>> {
+    fn linalg<T>(
+        &mut self,
+        name: &str,
+        function: Function,
+        matrices: Matrices,
+        inputs: &[Value<T>],
+    ) -> Result<Vec<View>> {
         let op = Op::linalg(function, matrices);
-        self.produce((OperationKind::Decomposition, name), op, self.views(inputs)?)
+        self.produce(
+            (OperationKind::Decomposition, name),
+            op,
+            self.views(inputs)?,
+        )
     }
 }

@@ -6,15 +6,12 @@
 //!
 //! ```
 //! use tensor_ops::graph::{Bindings, Graph};
-//! use tensor_ops::{BinaryOp, Device, Tensor, UnaryOp};
+//! use tensor_ops::{Device, Tensor};
 //!
 //! let mut graph = Graph::new();
 //! let a = graph.input::<f64>("a", [2, 2])?;
 //! let x = graph.variable::<f64>("x", [2])?;
-//! let product = graph.matmul(a, x)?;
-//! let sum = graph.binary(BinaryOp::Add, product, x)?;
-//! let positive = graph.unary(UnaryOp::Relu, sum)?;
-//! graph.assign(x, positive)?;
+//! graph.assign(x, (a.matmul(x) + x).relu())?;
 //!
 //! let device = Device::best();
 //! let mut plan = graph.plan(&device)?;
@@ -33,13 +30,18 @@ mod bindings;
 mod elementwise;
 mod fuse;
 mod generate;
+mod gradient;
+mod lazy;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod lower;
+mod methods;
 mod operation;
+mod parameters;
 mod plan;
 mod products;
 mod report;
+mod sgd;
 mod sparse;
 mod value;
 
@@ -53,11 +55,14 @@ use value::{Role, Stored};
 
 pub use adam::{Adam, AdamState};
 pub use bindings::Bindings;
+pub use lazy::Lazy;
 #[cfg(feature = "linalg")]
 pub use linalg::{Eigh, Qr, Svd};
 pub use operation::{Operation, OperationId, OperationKind};
+pub use parameters::{Optimizer, Parameters};
 pub use plan::{GraphPlan, Options};
 pub use report::Launch;
+pub use sgd::Sgd;
 pub use value::Value;
 
 /// Operations and the dependencies between them. It knows no device.
@@ -74,6 +79,8 @@ pub struct Graph {
     hazards: Hazards<usize>,
     /// The flops and bytes of each kind of call so far, by the bytes of its key.
     estimates: HashMap<Vec<u8>, [f64; 2]>,
+    /// The results of what [`eval`](Self::eval) has added, by an address that it keeps in use.
+    added: HashMap<usize, (std::sync::Arc<lazy::Pending>, Vec<View>)>,
 }
 
 impl Default for Graph {
@@ -93,6 +100,7 @@ impl Graph {
             operations: Vec::new(),
             hazards: Hazards::new(),
             estimates: HashMap::new(),
+            added: HashMap::new(),
         }
     }
 
@@ -159,6 +167,14 @@ impl Graph {
             (Role::Input(name) | Role::Output(name), _) => format!("`{name}`"),
             (_, Some(writer)) => format!("the result of {}", self.operations[writer.index]),
             (_, None) => "an empty tensor".to_owned(),
+        }
+    }
+
+    /// As [`refuse`](Self::refuse), unless `reason` is a refusal already.
+    fn explain(&self, name: &str, operands: &[View], reason: Error) -> Error {
+        match reason {
+            Error::Graph(_) => reason,
+            _ => self.refuse(name, operands, reason),
         }
     }
 

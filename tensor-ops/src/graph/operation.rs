@@ -48,6 +48,10 @@ pub enum OperationKind {
     Random,
     /// A decomposition, a dense solve, or another function of a whole matrix.
     Decomposition,
+    /// A softmax or a norm, a running sum, a sort or the position of an extreme.
+    AlongAxis,
+    /// A gather or a scatter.
+    Indexing,
 }
 
 /// The descriptor of one operation of a [`Graph`].
@@ -74,6 +78,8 @@ pub struct Operation {
     pub moved_bytes: f64,
     /// Whether a declared dependency starts or ends here.
     pub(super) declared: bool,
+    /// Whether gradients end here.
+    pub(super) stops: bool,
     pub(super) call: Call,
 }
 
@@ -166,6 +172,7 @@ impl Graph {
             flops,
             moved_bytes,
             declared: false,
+            stops: false,
             call,
         });
         Ok(id)

@@ -1,5 +1,6 @@
 //! Matrix products, einsums and their gradients.
 
+use super::lazy::Recorder;
 use super::{Bindings, Graph, OperationId, OperationKind, Value};
 use crate::base::Scalar;
 use crate::ops::contract::{PLAIN, Scaling};
@@ -8,7 +9,7 @@ use crate::tensor::operand::{Inputs, List};
 use crate::{Einsum, Element, OperandKind, Operands, Result, Tensor};
 
 /// `dense`, unless an operand is sparse.
-fn kind(dense: OperationKind, operands: &[View]) -> OperationKind {
+pub(super) fn kind(dense: OperationKind, operands: &[View]) -> OperationKind {
     match operands.iter().any(|view| view.pattern.is_some()) {
         true => OperationKind::SparseProduct,
         false => dense,
@@ -56,8 +57,8 @@ impl Graph {
     /// the positions `of`. For complex types each is `∂/∂Re + i·∂/∂Im`, as in PyTorch.
     ///
     /// One pass back along the path gives them all, for at most three times the einsum's flops.
-    /// With sparse operands each is an einsum of its own, and only dense operands have one.
-    /// It is then an error if that operand is broadcast, or has a label twice or to itself.
+    /// With sparse operands each is an einsum of its own. That of a sparse one is that of its
+    /// [`values`](Self::values).
     pub fn einsum_gradient<T: Element>(
         &mut self,
         einsum: &Einsum,
@@ -66,32 +67,21 @@ impl Graph {
         of: impl AsRef<[usize]>,
     ) -> Result<Vec<Value<T>>> {
         let (name, of) = (format!("gradient of {einsum}"), of.as_ref());
-        let mut inputs = self.operands(operands.as_ref())?;
-        let weights = self.any_view(cotangent)?.clone();
-        if inputs.iter().any(|view| view.pattern.is_some()) {
-            let gradient = |&of: &usize| {
-                let reversed = (einsum.reversed(&inputs, of))
-                    .map_err(|reason| self.refuse(&name, &inputs, reason))?;
-                let mut others = [&inputs[..of], &inputs[of + 1..]].concat();
-                for view in &mut others {
-                    view.layout.conjugate ^= T::DTYPE.is_complex();
-                }
-                others.push(weights.clone());
-                self.contract(OperationKind::Contraction, &name, reversed, others)
-            };
-            return of.iter().map(gradient).collect();
-        }
-        inputs.push(self.view(cotangent)?.clone());
-        for input in inputs.iter_mut().filter(|input| input.repeats_elements()) {
-            *input = self.copied(input)?;
-        }
-        let op = Op::contract_gradient(einsum.clone(), of);
-        let gradients = self.produce((OperationKind::Contraction, &name), op, inputs)?;
-        Ok(gradients.iter().map(|view| self.whole(view)).collect())
+        let (inputs, weights) = (
+            self.operands(operands.as_ref())?,
+            self.any_view(cotangent)?.clone(),
+        );
+        let gradients =
+            einsum.write_gradients(&mut Recorder(self, &name), inputs.clone(), weights, of);
+        let gradients = gradients.map_err(|reason| self.explain(&name, &inputs, reason))?;
+        Ok(gradients
+            .into_iter()
+            .map(|view| self.value_for(view))
+            .collect())
     }
 
     /// The views of values that may be sparse.
-    fn operands<T>(&self, values: &[Value<T>]) -> Result<Vec<View>> {
+    pub(super) fn operands<T>(&self, values: &[Value<T>]) -> Result<Vec<View>> {
         values.iter().map(|&x| self.any_view(x).cloned()).collect()
     }
 

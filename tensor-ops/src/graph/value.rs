@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use super::{Graph, OperationId};
+use super::{Graph, Lazy, OperationId};
 use crate::base::Layout;
 use crate::ir::Buffer;
 use crate::ops::View;
@@ -81,7 +81,12 @@ impl Graph {
     /// Gives a value to which each run binds a tensor that receives `value`.
     ///
     /// An operation's whole result is computed straight into that tensor. Anything else is copied.
-    pub fn output<T: Element>(&mut self, name: &str, value: Value<T>) -> Result<Value<T>> {
+    pub fn output<T: Element>(
+        &mut self,
+        name: &str,
+        value: impl Into<Lazy<T>>,
+    ) -> Result<Value<T>> {
+        let value = self.eval(value)?;
         let mut view = self.view(value)?.clone();
         let tensor = &self.tensors[view.tensor()];
         if tensor.role != Role::Temporary || tensor.whole != value.view {
@@ -159,7 +164,7 @@ impl Graph {
         })
     }
 
-    fn change<T>(
+    pub(super) fn change<T>(
         &mut self,
         value: Value<T>,
         change: impl FnOnce(&mut Layout) -> Result<()>,
@@ -184,6 +189,16 @@ impl Graph {
         self.value(self.views.len() - 1)
     }
 
+    /// As [`value_of`](Self::value_of), but a whole tensor keeps its one value.
+    pub(super) fn value_for<T>(&mut self, view: View) -> Value<T> {
+        let whole = self.whole(&view);
+        if self.views[whole.view] == view {
+            whole
+        } else {
+            self.value_of(view)
+        }
+    }
+
     /// The view of a dense value.
     pub(super) fn view<T>(&self, value: Value<T>) -> Result<&View> {
         let view = self.any_view(value)?;
@@ -195,9 +210,13 @@ impl Graph {
     }
 
     pub(super) fn any_view<T>(&self, value: Value<T>) -> Result<&View> {
-        match self.views.get(value.view) {
-            Some(view) if value.graph == self.id => Ok(view),
-            _ => bail!(Graph: "value {} is unknown: it belongs to another graph", value.view),
+        self.numbered(value.graph, value.view)
+    }
+
+    pub(super) fn numbered(&self, graph: u64, index: usize) -> Result<&View> {
+        match self.views.get(index) {
+            Some(view) if graph == self.id => Ok(view),
+            _ => bail!(Graph: "value {index} is unknown: it belongs to another graph"),
         }
     }
 

@@ -25,7 +25,7 @@ macro_rules! readable {
             /// # Errors
             ///
             /// If it is on the CPU, or is a conjugated view.
-            pub fn as_cuda(&self) -> Result<View<'_, T>> {
+            pub fn as_cuda(&self) -> Result<View<'_, T::Bits>> {
                 if self.layout.conjugate {
                     bail!(Interop: "a conjugated view is not in memory; call `to_tensor` first");
                 }
@@ -40,7 +40,7 @@ macro_rules! readable {
 
 readable!(Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>);
 
-fn writable<T: Element>(bytes: BytesMut<'_>) -> Result<ViewMut<'_, T>> {
+fn writable<T: Element>(bytes: BytesMut<'_>) -> Result<ViewMut<'_, T::Bits>> {
     match bytes {
         BytesMut::Cuda(bytes) => Ok(bytes.cast()?),
         BytesMut::Cpu(_) => Err(on_the_cpu()),
@@ -49,8 +49,8 @@ fn writable<T: Element>(bytes: BytesMut<'_>) -> Result<ViewMut<'_, T>> {
 
 impl<T: Element> Tensor<T> {
     /// The writable form of [`as_cuda`](Self::as_cuda), for [`cuda_safe::Launch::write`].
-    pub fn as_cuda_mut(&mut self) -> Result<ViewMut<'_, T>> {
-        writable(self.storage.bytes_mut())
+    pub fn as_cuda_mut(&mut self) -> Result<ViewMut<'_, T::Bits>> {
+        writable::<T>(self.storage.bytes_mut())
     }
 }
 
@@ -65,7 +65,7 @@ impl<'a, T: Element> TensorView<'a, T> {
     pub fn from_cuda(
         device: &'a Device,
         shape: impl AsRef<[usize]>,
-        memory: View<'a, T>,
+        memory: View<'a, T::Bits>,
     ) -> Result<Self> {
         device.cuda_stream().ok_or_else(on_the_cpu)?;
         let layout = Cow::Owned(Layout::holding(shape.as_ref(), memory.len(), T::DTYPE)?);
@@ -78,15 +78,15 @@ impl<'a, T: Element> TensorViewMut<'a, T> {
     pub fn from_cuda(
         device: &'a Device,
         shape: impl AsRef<[usize]>,
-        memory: ViewMut<'a, T>,
+        memory: ViewMut<'a, T::Bits>,
     ) -> Result<Self> {
-        let view = TensorView::from_cuda(device, shape, memory.view())?;
+        let view = TensorView::<T>::from_cuda(device, shape, memory.view())?;
         let layout = Cow::Owned(view.layout.into_owned());
         Ok(Self::new(device, BytesMut::Cuda(memory.cast()?), layout))
     }
 
     /// The writable form of [`as_cuda`](Self::as_cuda), for [`cuda_safe::Launch::write`].
-    pub fn as_cuda_mut(&mut self) -> Result<ViewMut<'_, T>> {
-        writable(self.bytes.reborrow())
+    pub fn as_cuda_mut(&mut self) -> Result<ViewMut<'_, T::Bits>> {
+        writable::<T>(self.bytes.reborrow())
     }
 }

@@ -39,6 +39,9 @@ fn data_type(dtype: DType) -> DLDataType {
         DType::Bf16 => DLDataTypeCode::BFLOAT,
         DType::C64 | DType::C128 => DLDataTypeCode::COMPLEX,
         DType::F16 | DType::F32 | DType::F64 => DLDataTypeCode::FLOAT,
+        DType::I64 | DType::I32 => DLDataTypeCode::INT,
+        DType::U8 => DLDataTypeCode::UINT,
+        DType::Bool => DLDataTypeCode::BOOL,
     };
     let (bits, lanes) = (8 * dtype.size() as u8, 1);
     DLDataType { code, bits, lanes }

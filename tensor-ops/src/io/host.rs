@@ -25,7 +25,7 @@ impl<'a, T: Element> TensorViewMut<'a, T> {
     /// The writable form of [`TensorView::from_slice`].
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &'a mut [T]) -> Result<Self> {
         let layout = TensorView::from_slice(shape, values)?.layout.into_owned();
-        let bytes = BytesMut::Cpu(bytemuck::cast_slice_mut(values));
+        let bytes = BytesMut::Cpu(T::writable_bytes(values).ok_or_else(super::lent_booleans)?);
         Ok(Self::new(Device::host(), bytes, Cow::Owned(layout)))
     }
 }

@@ -28,3 +28,7 @@ fn check_aligned<T: Element>(address: usize, len: usize) -> Result<()> {
     }
     Ok(())
 }
+
+fn lent_booleans() -> crate::Error {
+    err!(Interop: "memory that holds `bool` cannot be lent for writing, since only two of its bytes are valid; lend `u8`")
+}

@@ -18,16 +18,20 @@ use std::fmt;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use crate::base::dtype::{narrow, unravel};
-use crate::base::{check_room, host_zeros, with_element};
+use crate::base::dtype::{narrow, overwrite, unravel};
+use crate::base::{Scalar, check_room, host_zeros, with_element};
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor};
 
-const TYPES: [(DType, Dtype); 5] = [
+const TYPES: [(DType, Dtype); 9] = [
     (DType::F16, Dtype::F16),
     (DType::Bf16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
     (DType::C64, Dtype::C64),
+    (DType::I64, Dtype::I64),
+    (DType::I32, Dtype::I32),
+    (DType::U8, Dtype::U8),
+    (DType::Bool, Dtype::BOOL),
 ];
 
 const _: () = assert!(
@@ -84,11 +88,14 @@ impl<'a> Reader<'a> {
         }
         let mut values: Vec<T> = host_zeros(stored.data().len() / dtype.size())?;
         if dtype == T::DTYPE {
-            bytemuck::cast_slice_mut(&mut values).copy_from_slice(stored.data());
+            overwrite(&mut values, |to| {
+                to.copy_from_slice(stored.data());
+                Ok(())
+            })?;
         } else {
             let elements = stored.data().chunks_exact(dtype.size());
             for (position, (value, bytes)) in values.iter_mut().zip(elements).enumerate() {
-                let exact = with_element!(dtype, Stored => bytemuck::pod_read_unaligned::<Stored>(bytes).to_complex());
+                let exact = with_element!(dtype, Stored => Scalar::of(bytemuck::pod_read_unaligned::<<Stored as Element>::Bits>(bytes)).cast(dtype));
                 *value = narrow(exact).map_err(|problem| {
                     let index = unravel(position, stored.shape());
                     unusable(format!("element {index:?} of {name:?}: {problem}"))

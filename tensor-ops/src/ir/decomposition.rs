@@ -22,7 +22,10 @@ pub(crate) enum Kind {
     /// The determinant, or else its sign and the logarithm of its magnitude.
     Determinant { logarithm: bool },
     /// `x` with `a · x = b`, for a second input of so many columns. It reads all of `a`, or a `part`.
-    Solve { columns: usize, part: Option<Triangle> },
+    Solve {
+        columns: usize,
+        part: Option<Triangle>,
+    },
     /// `a` squared as often as a second input says, which has an f64 for each item, and rounded `to` a type.
     Square { to: DType },
     /// For one column of values by falling magnitude: those that stay and ones in their places, both
@@ -50,7 +53,10 @@ impl Decomposition {
             Kind::Square { .. } => Some(([1, 1], DType::F64)),
             _ => None,
         };
-        [(self.size, self.dtype)].into_iter().chain(second).collect()
+        [(self.size, self.dtype)]
+            .into_iter()
+            .chain(second)
+            .collect()
     }
 
     pub(crate) fn results(&self) -> Vec<Item> {

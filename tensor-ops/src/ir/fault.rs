@@ -15,7 +15,9 @@ pub(crate) enum Fault {
 impl Fault {
     /// `item` is the matrix's row-major position in a batch of several.
     pub(crate) fn error(self, item: Option<usize>) -> Error {
-        let matrix = item.map_or("the matrix".into(), |item| format!("matrix {item} of the batch"));
+        let matrix = item.map_or("the matrix".into(), |item| {
+            format!("matrix {item} of the batch")
+        });
         Error::Decomposition(match self {
             Self::NotFinite => format!("an element is infinite or NaN in {matrix}"),
             Self::Singular => format!("{matrix} is singular, to within rounding"),

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::base::Scalar;
 use crate::{BinaryOp, DType, UnaryOp};
 
 /// One value of a formula. Functions name their arguments by node index.
@@ -20,7 +21,8 @@ pub(crate) enum Node {
     Constant(u64),
     /// What the output with this index, which does not reduce, held before the execution.
     Previous(usize),
-    /// The nearest number of this node's type. No other node rounds to f16 or bf16.
+    /// The nearest number of this node's type. No other node rounds to f16 or bf16, or wraps an integer
+    /// to less than 64 bits.
     Cast(usize),
     Unary(UnaryOp, usize),
     Binary(BinaryOp, usize, usize),
@@ -83,7 +85,7 @@ impl Formula {
         self.last()
     }
 
-    /// `x` as it would be stored, which differs from how it is held only in f16 and bf16.
+    /// `x` as it would be stored, which differs from how it is held only in narrow types.
     fn stored(&mut self, x: usize) -> usize {
         match self.dtype(x) {
             half if half != half.compute() => self.push(Node::Cast(x), half),
@@ -110,19 +112,76 @@ impl Formula {
         (arguments.map(|x| self.cast(x, dtype)), dtype)
     }
 
+    /// Adds a number that the user wrote as an f64, and gives the host scalar that holds it. One outside the
+    /// normal range of f16 stays an f32. One that an integer type lacks is a constant, which inference refuses.
+    pub(crate) fn number(&mut self, value: f64, dtype: DType) -> Scalar {
+        let node = if dtype.holds(value) {
+            Node::Scalar(0)
+        } else {
+            Node::Constant(value.to_bits())
+        };
+        self.push(node, dtype);
+        let fits = dtype != DType::F16 || half::f16::from_f64(value).is_normal();
+        Scalar::F64(value).cast(if fits { dtype } else { DType::F32 })
+    }
+
+    /// `!x` of an integer or a `bool`.
+    pub(crate) fn not(&mut self, x: usize) -> usize {
+        let ones = Scalar::I64(-1).cast(self.dtype(x)).to::<f64>();
+        let ones = self.push(Node::Constant(ones.to_bits()), self.dtype(x));
+        self.binary(BinaryOp::BitXor, x, ones)
+    }
+
+    /// Without the nodes that `value`, which becomes the last, does not take.
+    pub(crate) fn pruned(&self, value: usize) -> Self {
+        let mut needed = vec![false; value + 1];
+        needed[value] = true;
+        for index in (0..=value).rev() {
+            for argument in self.nodes[index].0.arguments() {
+                needed[argument] |= needed[index];
+            }
+        }
+        let (mut pruned, mut places) = (Self::default(), vec![0; value + 1]);
+        for (index, &(node, dtype)) in self.nodes[..=value]
+            .iter()
+            .enumerate()
+            .filter(|node| needed[node.0])
+        {
+            places[index] = pruned.push(node.renumbered(|argument| places[argument]), dtype);
+        }
+        pruned
+    }
+
     pub(crate) fn unary(&mut self, op: UnaryOp, x: usize) -> usize {
-        self.push(Node::Unary(op, x), self.dtype(x))
+        let value = self.push(Node::Unary(op, x), self.dtype(x));
+        self.wrapped(value)
+    }
+
+    /// Integers overflow at every step, so that no later one sees their extra bits.
+    fn wrapped(&mut self, x: usize) -> usize {
+        if self.dtype(x).is_integral() {
+            self.stored(x)
+        } else {
+            x
+        }
     }
 
     /// A comparison sees its arguments as they would be stored.
     pub(crate) fn binary(&mut self, op: BinaryOp, x: usize, y: usize) -> usize {
         let (pair, dtype) = self.promoted([x, y]);
         let [x, y] = pair.map(|x| if op.compares() { self.stored(x) } else { x });
-        self.push(Node::Binary(op, x, y), dtype)
+        let value = self.push(Node::Binary(op, x, y), dtype);
+        self.wrapped(value)
     }
 
     pub(crate) fn select(&mut self, condition: usize, x: usize, y: usize) -> usize {
         let ([condition, x, y], dtype) = self.promoted([condition, x, y]);
+        // A kernel may hold an integer in the bits of an f64, where the lowest i64 is a zero.
+        let condition = if dtype == DType::I64 {
+            self.cast(condition, DType::Bool)
+        } else {
+            condition
+        };
         self.push(Node::Select(condition, x, y), dtype)
     }
 

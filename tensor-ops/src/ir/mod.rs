@@ -5,6 +5,7 @@ pub(crate) mod decomposition;
 pub(crate) mod fault;
 pub(crate) mod formula;
 mod hazards;
+pub(crate) mod lines;
 mod normalize;
 pub(crate) mod pattern;
 pub(crate) mod problem;

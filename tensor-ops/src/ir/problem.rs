@@ -161,7 +161,7 @@ pub(crate) struct MapReduce {
     pub(crate) nodes: Vec<(Node, DType)>,
     /// All outputs that reduce do so over the same modes.
     pub(crate) outputs: Vec<Output>,
-    /// The type in which every output's value is held and reduced: f32, f64, complex64 or complex128.
+    /// The type in which every output's value is held and reduced: f32, f64, a complex type or i64.
     pub(crate) compute: DType,
 }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Workload;
+use super::lines::Indexed;
+use super::{Sparse, Workload};
 use crate::base::Scalar;
 
 /// Steps whose effect is that of running them in turn.
@@ -52,8 +53,9 @@ impl Program {
             let accesses = step.inputs.iter().chain(&step.outputs);
             let problem = match &mut step.problem {
                 Workload::Dense(problem) => problem,
-                Workload::Sparse(problem) => {
-                    problem.aligned &= { accesses }.all(|access| alignment(access.buffer) >= 16);
+                Workload::Sparse(Sparse { aligned, .. })
+                | Workload::Indexed(Indexed { aligned, .. }) => {
+                    *aligned &= { accesses }.all(|access| alignment(access.buffer) >= 16);
                     continue;
                 }
                 _ => continue,

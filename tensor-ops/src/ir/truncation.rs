@@ -106,7 +106,10 @@ impl Truncation {
     /// counts their `squares`, or else their magnitudes. chores.cu does the same.
     pub(crate) fn apply(self, values: &mut Vec<f64>, squares: bool) -> f64 {
         let [cutoff, absolute, relative, multiplet] = self.limits();
-        let (size, most) = (|at: usize| values[at].abs(), self.max_rank.min(values.len()));
+        let (size, most) = (
+            |at: usize| values[at].abs(),
+            self.max_rank.min(values.len()),
+        );
         let (unit, mut tails) = (size(0).max(f64::MIN_POSITIVE), vec![0.0; values.len() + 1]);
         for at in (0..values.len()).rev() {
             tails[at] = tails[at + 1] + (size(at) / unit).powi(1 + i32::from(squares));
@@ -130,7 +133,9 @@ impl Truncation {
         if self.renormalize {
             let kept = total * (1.0 - discarded);
             let norm = if squares { kept.sqrt() } else { kept };
-            values.iter_mut().for_each(|value| *value = *value / unit / norm);
+            values
+                .iter_mut()
+                .for_each(|value| *value = *value / unit / norm);
         }
         discarded
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "linalg")]
 use super::decomposition::Decomposition;
+use super::lines::{Indexed, Lines};
 use super::problem::Problem;
 use super::sparse::Sparse;
 use crate::DType;
@@ -13,6 +14,8 @@ pub(crate) enum Workload {
     Dense(Problem),
     Sparse(Sparse),
     Series(Series),
+    Lines(Lines),
+    Indexed(Indexed),
     #[cfg(feature = "linalg")]
     Decomposition(Decomposition),
 }
@@ -42,6 +45,8 @@ impl Workload {
             Self::Dense(problem) => problem.flops(),
             Self::Sparse(problem) => problem.flops(),
             Self::Series(series) => series.len as f64,
+            Self::Lines(lines) => lines.count as f64 * lines.len as f64,
+            Self::Indexed(_) => 0.0,
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.flops(),
         }
@@ -52,6 +57,8 @@ impl Workload {
             Self::Dense(problem) => problem.bytes(),
             Self::Sparse(problem) => problem.bytes(),
             Self::Series(series) => series.len as f64 * series.dtype.size() as f64,
+            Self::Lines(lines) => lines.bytes().iter().sum::<usize>() as f64,
+            Self::Indexed(moved) => moved.bytes()[0] as f64 + 2.0 * moved.bytes()[1] as f64,
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.bytes(),
         }

@@ -22,6 +22,8 @@ impl Rules for AdamUpdate {
             _ => view.shape() == all[0].shape(),
         };
         let overlaps = |at: usize| all[at + 1..].iter().any(|view| view.may_overlap(&all[at]));
+        all.iter()
+            .try_for_each(|view| view.dtype.check_floating("it"))?;
         if all.iter().any(|view| view.dtype.is_complex()) {
             return Err(real_only("it"));
         } else if !all.iter().enumerate().all(fits) {

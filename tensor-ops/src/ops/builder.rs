@@ -2,10 +2,11 @@
 
 use super::contract::{PLAIN, Scaling};
 use super::fused::{Pass, Symbol};
+use super::generate::Generate;
 use super::reduce::Fold;
 use super::{Arguments, Call, Op, View};
 use crate::ir::{Buffer, Coefficient, Formula, Program};
-use crate::{Einsum, Result};
+use crate::{DType, Einsum, Result};
 
 /// What takes operations whose results are new tensors.
 pub(crate) trait Builder {
@@ -26,16 +27,33 @@ impl Builder for Program {
 
 impl dyn Builder + '_ {
     /// The results of an operation without scalars.
-    pub(crate) fn results<const N: usize>(&mut self, op: Op, inputs: &[&View]) -> Result<[View; N]> {
-        let mut results = self.call(op, Vec::from_iter(inputs.iter().copied().cloned()), Vec::new())?;
+    pub(crate) fn results<const N: usize>(
+        &mut self,
+        op: Op,
+        inputs: &[&View],
+    ) -> Result<[View; N]> {
+        let mut results = self.call(
+            op,
+            Vec::from_iter(inputs.iter().copied().cloned()),
+            Vec::new(),
+        )?;
         results.truncate(N);
-        Ok(results.try_into().expect("the operation has this many results"))
+        Ok(results
+            .try_into()
+            .expect("the operation has this many results"))
     }
 
     /// The formula that `write` gives, at each point.
     pub(crate) fn map(&mut self, write: impl FnOnce(&Pass) -> Symbol<'_>) -> Result<View> {
-        let (formula, Arguments { inputs, scalars, .. }) = Pass::formula(write);
-        Ok(self.call(Op::Map(super::map::Map { formula }), inputs, scalars)?.remove(0))
+        let (
+            formula,
+            Arguments {
+                inputs, scalars, ..
+            },
+        ) = Pass::formula(write);
+        Ok(self
+            .call(Op::Map(super::map::Map { formula }), inputs, scalars)?
+            .remove(0))
     }
 
     /// The same, reduced over axes that it keeps with extent 1.
@@ -45,14 +63,49 @@ impl dyn Builder + '_ {
         axes: &[usize],
         write: impl FnOnce(&Pass) -> Symbol<'_>,
     ) -> Result<View> {
-        let (formula, Arguments { inputs, scalars, .. }) = Pass::formula(write);
-        Ok(self.call(Op::reduce(formula, fold, Some(axes), true), inputs, scalars)?.remove(0))
+        let (
+            formula,
+            Arguments {
+                inputs, scalars, ..
+            },
+        ) = Pass::formula(write);
+        Ok(self
+            .call(Op::reduce(formula, fold, Some(axes), true), inputs, scalars)?
+            .remove(0))
     }
 
     /// A packed copy.
     pub(crate) fn copy(&mut self, x: &View) -> Result<View> {
         let formula = Formula::over([x.dtype]);
-        self.results(Op::Map(super::map::Map { formula }), &[x]).map(|[copy]| copy)
+        self.results(Op::Map(super::map::Map { formula }), &[x])
+            .map(|[copy]| copy)
+    }
+
+    /// `x` row-major in this type, which is a copy unless it is so already.
+    pub(super) fn packed(&mut self, x: &View, dtype: DType) -> Result<View> {
+        if x.dtype == dtype && x.layout.is_row_major() {
+            return Ok(x.clone());
+        }
+        self.results(Op::cast(x.dtype, dtype), &[x])
+            .map(|[copy]| copy)
+    }
+
+    /// One zero, broadcast to the shape of `like`.
+    pub(crate) fn zeros(&mut self, like: &View) -> Result<View> {
+        self.map(|pass| pass.constant(0.0, like.dtype))?
+            .broadcast(like.shape())
+    }
+
+    /// `0..len`, in i64.
+    pub(crate) fn positions(&mut self, len: usize) -> Result<View> {
+        let (op, scalars) = Generate::arange(0.0, len as f64, 1.0, DType::I64)?;
+        Ok(self
+            .call(
+                op,
+                Vec::new(),
+                scalars.into_iter().map(Coefficient::Constant).collect(),
+            )?
+            .remove(0))
     }
 
     /// A view under another shape, of a copy if no strides can express that.
@@ -63,7 +116,10 @@ impl dyn Builder + '_ {
 
     pub(crate) fn einsum(&mut self, einsum: Einsum, inputs: &[&View]) -> Result<View> {
         let op = Op::contract(einsum, Scaling::new(inputs.len(), PLAIN));
-        let (inputs, scalars) = (inputs.iter().copied().cloned(), PLAIN.map(Coefficient::Constant));
+        let (inputs, scalars) = (
+            inputs.iter().copied().cloned(),
+            PLAIN.map(Coefficient::Constant),
+        );
         Ok(self.call(op, inputs.collect(), scalars.into())?.remove(0))
     }
 
@@ -91,19 +147,25 @@ impl Expansion {
             buffer: Buffer::Input(index),
             ..view.trimmed()
         };
-        let (inputs, mut program) = (Vec::from_iter(inputs.iter().enumerate().map(own)), Program::default());
+        let (inputs, mut program) = (
+            Vec::from_iter(inputs.iter().enumerate().map(own)),
+            Program::default(),
+        );
         let mut results = write(&mut program, &inputs)?;
         // A whole temporary that is one result is computed in its place. Anything else is copied.
         for index in 0..results.len() {
             let result = &results[index];
             let whole = matches!(result.buffer, Buffer::Temporary(own) if result.bytes() == (0..program.temporaries[own]));
-            let shared = results[index + 1..].iter().any(|other| other.buffer == result.buffer);
+            let shared = results[index + 1..]
+                .iter()
+                .any(|other| other.buffer == result.buffer);
             if !whole || shared || !result.layout.is_row_major() {
                 results[index] = <dyn Builder>::copy(&mut program, result)?;
             }
         }
         for (index, result) in results.iter_mut().enumerate() {
-            let accesses = (program.steps.iter_mut()).flat_map(|step| step.inputs.iter_mut().chain(&mut step.outputs));
+            let accesses = (program.steps.iter_mut())
+                .flat_map(|step| step.inputs.iter_mut().chain(&mut step.outputs));
             for access in accesses.filter(|access| access.buffer == result.buffer) {
                 access.buffer = Buffer::Output(index);
             }

@@ -122,10 +122,17 @@ fn remove_constant_modes(problem: &mut MapReduce) {
         }
     }
     // An f32 cannot hold every count.
-    let double = problem.compute.widest(DType::F64);
+    let double = if problem.compute.is_integral() {
+        DType::I64
+    } else {
+        problem.compute.widest(DType::F64)
+    };
     for output in problem.outputs.iter_mut().filter(|_| repeats > 1.0) {
         let (value, count) = (nodes.len(), nodes.len() + 1);
         let repeated = match output.reduction {
+            Reduction::Sum if double.is_integral() => {
+                Node::Binary(BinaryOp::Multiply, count, value)
+            }
             Reduction::Sum => Node::Scale(count, value),
             Reduction::Product => Node::Binary(BinaryOp::Power, value, count),
             Reduction::Max | Reduction::Min => continue,
@@ -182,9 +189,27 @@ impl Pass {
     pub(super) fn formula(write: impl FnOnce(&Self) -> Symbol<'_>) -> (Formula, Arguments) {
         let pass = Self::default();
         let value = write(&pass).1;
-        let (Fused { mut formula, .. }, arguments) = pass.0.into_inner();
-        formula.nodes.truncate(value + 1);
-        (formula, arguments)
+        let (fused, arguments) = pass.0.into_inner();
+        let (mut formula, mut inputs, mut scalars) = (
+            fused.formula.pruned(value),
+            SmallVec::<[_; 4]>::new(),
+            Vec::new(),
+        );
+        for (node, _) in &mut formula.nodes {
+            match node {
+                Node::Input(index) => {
+                    *index = intern(&mut inputs, arguments.inputs[*index].clone())
+                }
+                Node::Scalar(index) => {
+                    scalars.push(arguments.scalars[std::mem::replace(index, scalars.len())])
+                }
+                _ => {}
+            }
+        }
+        (
+            formula,
+            Arguments::new(inputs.into_vec(), Vec::new(), scalars),
+        )
     }
 
     /// Makes the pass run over this shape, even where no view has it.
@@ -220,6 +245,14 @@ impl Pass {
     pub(super) fn scalar(&self, value: Coefficient, dtype: DType) -> Symbol<'_> {
         let leaf = scalar(&mut self.0.borrow_mut().1, value);
         self.build(|formula| formula.push(leaf, dtype))
+    }
+
+    /// A host scalar that is known now, such as an extent.
+    pub(crate) fn number(&self, value: f64, dtype: DType) -> Symbol<'_> {
+        self.scalar(
+            Coefficient::Constant(Scalar::F64(value).cast(dtype.compute())),
+            dtype,
+        )
     }
 
     pub(crate) fn constant(&self, value: f64, dtype: DType) -> Symbol<'_> {
@@ -289,6 +322,19 @@ impl Symbol<'_> {
     /// One term of an inner product.
     pub(crate) fn dot(self, other: Self) -> Self {
         self.map(UnaryOp::Conjugate) * other
+    }
+
+    pub(super) fn conj(self) -> Self {
+        if self.dtype().is_complex() {
+            self.map(UnaryOp::Conjugate)
+        } else {
+            self
+        }
+    }
+
+    /// Whether they are one node.
+    pub(super) fn is(self, other: Self) -> bool {
+        self.1 == other.1
     }
 
     pub(crate) fn is_zero(self) -> Self {

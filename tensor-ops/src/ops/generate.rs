@@ -39,12 +39,25 @@ impl Generate {
                 "a range needs finite ends and a finite step other than zero, not {start} to {stop} by {step}"
             )));
         }
+        let (within, whole) = (
+            stop.abs() <= 2_f64.powi(53),
+            step.fract() == 0.0 && start.fract() == 0.0,
+        );
+        if dtype.is_integral() && !(within && whole) {
+            bail!(Unsupported: "a range of {dtype} needs a whole start and step, and ends within ±2⁵³, not {start} to {stop} by {step}");
+        }
         let factor = overflow_factor(start, stop);
         let [start, stop, step] = [start, stop, step].map(|x| x / factor);
         // A quotient that underflows still leaves room for the start.
         let len = (((stop - start) / step).ceil() as usize)
             .max(usize::from(stop != start && (stop > start) == (step > 0.0)));
         let last = (len.saturating_sub(1) as f64 * step + start) * factor;
+        if let Some(end) = [start, last]
+            .into_iter()
+            .find(|&end| len > 0 && !dtype.holds(end))
+        {
+            bail!(Unsupported: "the range reaches {end}, which {dtype} does not hold");
+        }
         Ok(Self::with(
             Some(Rule::Range),
             &[len],
@@ -54,6 +67,7 @@ impl Generate {
     }
 
     pub(crate) fn linspace(start: f64, stop: f64, len: usize, dtype: DType) -> Result<Generator> {
+        dtype.check_floating("`linspace`")?;
         if !start.is_finite() || !stop.is_finite() {
             return Err(Error::Shape(format!(
                 "a range needs finite ends, not {start} and {stop}"
@@ -80,6 +94,9 @@ fn overflow_factor(start: f64, stop: f64) -> f64 {
 
 impl Rules for Generate {
     fn infer(&mut self, _: &Arguments) -> Result<Vec<View>> {
+        if self.rule.is_some_and(|rule| rule != Rule::Range) {
+            self.dtype.check_floating("a tensor of random numbers")?;
+        }
         View::result(&self.shape, self.dtype)
     }
 

@@ -71,12 +71,18 @@ pub(super) fn real_only(function: impl std::fmt::Display) -> Error {
     Error::Unsupported(text)
 }
 
-/// Fails if a function of real numbers is given complex ones.
+/// Fails if a function is given a type that it does not take, or an integer type a number that it lacks.
 pub(super) fn check_functions(formula: &Formula) -> Result<()> {
-    let mut complex = formula.nodes.iter().filter(|node| node.1.is_complex());
-    complex.try_for_each(|node| match node.0 {
-        Node::Unary(op, _) if !op.takes_complex() => Err(real_only(op)),
-        Node::Binary(op, ..) if !op.takes_complex() => Err(real_only(op)),
+    formula.nodes.iter().try_for_each(|&(node, dtype)| match node {
+        Node::Unary(op, _) if dtype.is_complex() && !op.takes_complex() => Err(real_only(op)),
+        Node::Unary(op, _) if !op.takes_integers() => dtype.check_floating(op),
+        Node::Binary(op, ..) if !op.takes_floats() && !dtype.is_integral() => {
+            bail!(Unsupported: "{op} needs an integer type or bool, not {dtype}")
+        }
+        Node::Binary(op, ..) if dtype.is_complex() && !op.takes_complex() => Err(real_only(op)),
+        Node::Constant(bits) if !dtype.holds(f64::from_bits(bits)) => {
+            bail!(Unsupported: "{:?} is not exactly a number of type {dtype}; convert with `cast`", f64::from_bits(bits))
+        }
         _ => Ok(()),
     })
 }

@@ -5,12 +5,16 @@
 
 pub(crate) mod adam;
 pub(crate) mod builder;
+pub(crate) mod composite;
 pub(crate) mod concatenate;
 pub(crate) mod contract;
-#[cfg(feature = "linalg")]
-pub(crate) mod linalg;
 pub(crate) mod fused;
 pub(crate) mod generate;
+pub(crate) mod gradient;
+pub(crate) mod indexed;
+#[cfg(feature = "linalg")]
+pub(crate) mod linalg;
+pub(crate) mod lines;
 pub(crate) mod map;
 pub(crate) mod reduce;
 mod split;
@@ -65,6 +69,17 @@ macro_rules! operations {
             $($(#[$only])* $variant($rules),)+
         }
 
+        #[cfg(test)]
+        impl Op {
+            pub(crate) const FAMILIES: &[&str] = &[$(stringify!($variant)),+];
+
+            pub(crate) fn family(&self) -> &'static str {
+                match self {
+                    $($(#[$only])* Self::$variant(_) => stringify!($variant),)+
+                }
+            }
+        }
+
         impl Rules for Op {
             fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
                 match self {
@@ -88,6 +103,10 @@ operations! {
     Concatenate(concatenate::Concatenate),
     Generate(generate::Generate),
     Contract(Box<contract::Contract>),
+    Lines(lines::AlongAxis),
+    Indexed(indexed::ByIndex),
+    Composite(Box<composite::Composite>),
+    Embed(gradient::view::Embed),
     Adam(adam::AdamUpdate),
     #[cfg(feature = "linalg")]
     Decompose(linalg::Decompose),

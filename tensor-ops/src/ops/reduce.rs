@@ -3,11 +3,13 @@
 use smallvec::SmallVec;
 
 use super::fused::{Pass, Symbol};
+use super::lines::LONG_LINE;
 use super::map::{broadcast, check_functions, real_only};
 use super::split::split;
 use super::{Arguments, Op, Rules, View};
 use crate::base::Scalar;
-use crate::ir::{Coefficient, Formula, Program};
+use crate::ir::lines::{Along, Lines};
+use crate::ir::{Coefficient, Formula, Program, Step, Workload};
 use crate::{BinaryOp, DType, Error, Reduction, Result, UnaryOp};
 
 /// How the values along some axes become one.
@@ -24,7 +26,7 @@ pub(crate) enum Fold {
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Reduce {
     pub(crate) formula: Formula,
-    fold: Fold,
+    pub(super) fold: Fold,
     /// `None` stands for all.
     axes: Option<SmallVec<[usize; 4]>>,
     /// Whether the result has the reduced axes, with extent 1.
@@ -58,24 +60,38 @@ impl Op {
 }
 
 impl Reduce {
-    fn reduces(&self, axis: usize) -> bool {
+    pub(super) fn reduces(&self, axis: usize) -> bool {
         self.axes.as_ref().is_none_or(|axes| axes.contains(&axis))
     }
 
     /// The extents of the axes that are reduced, or else of those that are not.
-    fn extents(&self, reduced: bool) -> impl Iterator<Item = usize> {
+    pub(super) fn extents(&self, reduced: bool) -> impl Iterator<Item = usize> {
         let axes = (0..self.domain.len()).filter(move |&axis| self.reduces(axis) == reduced);
         axes.map(|axis| self.domain[axis])
     }
 
     /// A result as a view that has the reduced axes, with extent 1.
-    fn with_unit_axes(&self, result: &View) -> View {
-        let mut view = result.clone();
-        for axis in (0..self.domain.len()).filter(|&axis| !self.keep && self.reduces(axis)) {
-            view.layout.shape.insert(axis, 1);
-            view.layout.strides.insert(axis, 0);
-        }
-        view
+    pub(super) fn with_unit_axes(&self, result: &View) -> View {
+        let missing = (0..self.domain.len()).filter(|&axis| !self.keep && self.reduces(axis));
+        missing.fold(result.clone(), |view, axis| view.with_unit_axis(axis))
+    }
+
+    /// The step that takes the norm of a whole packed tensor in one launch, if one block can.
+    fn short_norm(&self, arguments: &Arguments) -> Option<Step> {
+        let ([x], [_]) = (&arguments.inputs[..], &self.formula.nodes[..]) else {
+            return None;
+        };
+        let (out, dtype) = (&arguments.outputs[0], x.dtype.real());
+        let (along, len) = (Along::Norm, x.bytes().len() / dtype.size());
+        let is_whole = self.fold == Fold::Norm && self.axes.is_none() && x.layout.is_row_major();
+        let work = Workload::Lines(Lines {
+            along,
+            dtype,
+            count: 1,
+            len,
+        });
+        (is_whole && out.dtype == dtype && (1..=LONG_LINE).contains(&len))
+            .then(|| Step::new(work, [x.access()], [out.access()], [], "norm".into()))
     }
 }
 
@@ -98,6 +114,9 @@ impl Rules for Reduce {
         } else if axes.len() > self.extents(true).count() {
             bail!(Shape: "{axes:?} are not distinct axes of shape {shape:?}");
         }
+        if matches!(self.fold, Fold::Mean | Fold::Norm) {
+            dtype.check_floating("a mean or a norm")?;
+        }
         if let Fold::Plain(extreme @ (Reduction::Max | Reduction::Min)) = self.fold {
             if dtype.is_complex() {
                 return Err(real_only(extreme));
@@ -118,6 +137,10 @@ impl Rules for Reduce {
     }
 
     fn lower(&self, program: &mut Program, arguments: &Arguments) -> Result<()> {
+        if let Some(step) = self.short_norm(arguments) {
+            program.steps.push(step);
+            return Ok(());
+        }
         let (formula, arguments) = split(program, &self.formula, arguments)?;
         let out = self.with_unit_axes(&arguments.outputs[0]);
         let terms = |program: &mut Program, store: &dyn Fn(&Pass, Symbol<'_>)| {

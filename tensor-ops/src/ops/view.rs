@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::base::{Layout, reach};
 use crate::ir::{ALIGNMENT, Access, Buffer, Pattern, Program, Strided};
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 /// Elements of one type in a buffer of a program.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +97,55 @@ impl View {
     pub(crate) fn changed(&self, change: impl FnOnce(&mut Layout) -> Result<()>) -> Result<Self> {
         let mut view = self.clone();
         change(&mut view.layout).map(|()| view)
+    }
+
+    pub(crate) fn extent(&self, axis: usize) -> Result<usize> {
+        let missing = || Error::AxisOutOfRange {
+            axis,
+            shape: self.shape().to_vec(),
+        };
+        self.shape().get(axis).copied().ok_or_else(missing)
+    }
+
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        self.changed(|layout| layout.broadcast(shape, self.dtype))
+    }
+
+    /// With a new axis of extent 1 at this place.
+    pub(crate) fn with_unit_axis(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.layout.shape.insert(axis, 1);
+        view.layout.strides.insert(axis, 0);
+        view
+    }
+
+    /// Complex numbers as real ones, with a last axis for their two parts.
+    pub(super) fn parts(&self) -> Self {
+        let mut view = self.clone();
+        view.layout
+            .strides
+            .iter_mut()
+            .for_each(|stride| *stride *= 2);
+        view.layout.shape.push(2);
+        view.layout.strides.push(1);
+        (view.dtype, view.layout.offset) = (self.dtype.real(), 2 * self.layout.offset);
+        view
+    }
+
+    /// With this axis moved to the end.
+    pub(super) fn with_last(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.layout.shape[axis..].rotate_left(1);
+        view.layout.strides[axis..].rotate_left(1);
+        view
+    }
+
+    /// A sparse matrix's entries, or the same dense view.
+    pub(crate) fn entries(&self) -> Self {
+        Self {
+            pattern: None,
+            ..self.clone()
+        }
     }
 
     pub(super) fn conj(&self) -> Self {

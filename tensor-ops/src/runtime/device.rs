@@ -209,7 +209,8 @@ impl Device {
     /// Checks that an operation on this device can write a tensor on `other`.
     #[inline]
     pub(crate) fn check_writes(&self, other: &Self) -> Result<()> {
-        self.check_holds(other).and_then(|()| other.check_holds(self))
+        self.check_holds(other)
+            .and_then(|()| other.check_holds(self))
     }
 
     /// Checks that an operation on this device can use a tensor on `other`.

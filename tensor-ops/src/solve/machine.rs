@@ -110,6 +110,7 @@ impl<T: Element> Machine<T> {
         like: &TensorView<'_, T>,
         [vectors, scalars]: [usize; 2],
     ) -> Result<Self> {
+        T::DTYPE.check_floating("a solver")?;
         if T::DTYPE.size() == 2 {
             let text = format!("solvers need at least 32 bits, not {}", T::DTYPE);
             return Err(Error::Solver(text));

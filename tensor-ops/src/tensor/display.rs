@@ -61,6 +61,9 @@ impl Page {
     }
 
     fn number<T: Element>(&self, value: T) -> String {
+        if T::DTYPE.is_integral() {
+            return format!("{value:?}");
+        }
         let part = |part: f64| match self.precision {
             Some(digits) => format!("{part:.digits$}"),
             None if T::DTYPE.is_double() => format!("{part:?}"),

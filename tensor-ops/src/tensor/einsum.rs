@@ -3,6 +3,7 @@
 use super::eager::{Eager, Request};
 use super::operand::{Inputs, List};
 use crate::base::Scalar;
+use crate::ops::composite::Recipe;
 use crate::ops::contract::{AlphaBeta, PLAIN, Scaling};
 use crate::{
     Einsum, EinsumPlan, Element, OperandKind, Operands, Result, SparseMatrix, Tensor, TensorViewMut,
@@ -54,6 +55,34 @@ impl Einsum {
     /// Computes a new tensor, as [`einsum`] does.
     pub fn run<O: OperandKind>(&self, operands: impl Operands<O>) -> Result<Tensor<O::Element>> {
         self.eager(&List::of(&operands), &PLAIN).allocate()
+    }
+
+    /// Computes a new tensor from dense operands of a complex type, which come first in the expression, and of
+    /// its real type. Beside one complex operand, nothing is converted and the products are real.
+    pub fn run_mixed<C: OperandKind, R: OperandKind<Element = <C::Element as Element>::Real>>(
+        &self,
+        complex: impl Operands<C>,
+        real: impl Operands<R>,
+    ) -> Result<Tensor<C::Element>> {
+        self.run_as(&[&List::of(&complex), &List::of(&real)])
+    }
+
+    /// As [`run`](Self::run), but dense f16 and bf16 operands give their sums in f32, unrounded.
+    pub fn run_widened<O: OperandKind>(
+        &self,
+        operands: impl Operands<O>,
+    ) -> Result<Tensor<<O::Element as Element>::Scalar>> {
+        self.run_as(&[&List::of(&operands)])
+    }
+
+    fn run_as<T: Element>(&self, lists: &[&dyn Inputs]) -> Result<Tensor<T>> {
+        let inputs = Vec::from_iter(lists.iter().flat_map(|list| list.iter()));
+        let op = Recipe::Widened {
+            einsum: self.clone(),
+            dtype: T::DTYPE,
+        }
+        .into();
+        Eager::op(&op, &inputs, &[]).allocate()
     }
 
     /// `out = einsum(operands)`, on the stream of `out`, which is a `&mut Tensor` or a writable view.

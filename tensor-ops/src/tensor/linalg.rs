@@ -89,7 +89,10 @@ pub fn qr<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Qr<O::Element
 
 /// `(l, q)` with `a = l · q`. `l` is lower triangular with a real diagonal that is not negative, and `q`
 /// has orthonormal rows.
-pub fn lq<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<(Tensor<T>, Tensor<T>)> {
+pub fn lq<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<(Tensor<T>, Tensor<T>)> {
     Ok(compute!(Function::Lq, rows, [a] => l: T, q: T))
 }
 
@@ -98,7 +101,11 @@ pub fn lq<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>)
 ///
 /// It waits for the result only if `truncation` can drop a value. It fails if the largest rank is zero, or
 /// a limit is negative or NaN.
-pub fn svd<O: AsOperand>(a: O, rows: impl Into<Matrices>, truncation: Truncation) -> Result<Svd<O::Element>> {
+pub fn svd<O: AsOperand>(
+    a: O,
+    rows: impl Into<Matrices>,
+    truncation: Truncation,
+) -> Result<Svd<O::Element>> {
     truncated(Function::Svd, a, rows.into(), truncation)
 }
 
@@ -106,7 +113,11 @@ pub fn svd<O: AsOperand>(a: O, rows: impl Into<Matrices>, truncation: Truncation
 /// eigenvalues with their signs, `u` their vectors, and `vh` the adjoint of `u`.
 ///
 /// The weight of a value is its magnitude, as in a density matrix, and not its square.
-pub fn truncated_eigh<O: AsOperand>(a: O, rows: impl Into<Matrices>, truncation: Truncation) -> Result<Svd<O::Element>> {
+pub fn truncated_eigh<O: AsOperand>(
+    a: O,
+    rows: impl Into<Matrices>,
+    truncation: Truncation,
+) -> Result<Svd<O::Element>> {
     truncated(Function::TruncatedEigh, a, rows.into(), truncation)
 }
 
@@ -142,7 +153,10 @@ fn truncated<T: Element>(
 }
 
 /// The singular values alone, from the largest.
-pub fn svdvals<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T::Real>> {
+pub fn svdvals<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T::Real>> {
     Ok(compute!(Function::SingularValues, rows, [a] => s: T::Real))
 }
 
@@ -153,7 +167,10 @@ pub fn eigh<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Eigh<O::Ele
 }
 
 /// The values of [`eigh`] alone.
-pub fn eigvalsh<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T::Real>> {
+pub fn eigvalsh<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T::Real>> {
     Ok(compute!(Function::Eigenvalues, rows, [a] => values: T::Real))
 }
 
@@ -171,29 +188,44 @@ pub fn generalized_eigh<T: Element>(
 /// `(values, vectors)` of any square matrix, in no order. The vectors have length 1, and are numbered by
 /// the last axis.
 #[expect(clippy::type_complexity, reason = "it is a pair")]
-pub fn eig<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<(Tensor<T::Complex>, Tensor<T::Complex>)> {
+pub fn eig<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<(Tensor<T::Complex>, Tensor<T::Complex>)> {
     Ok(compute!(Function::Eig, rows, [a] => values: T::Complex, vectors: T::Complex))
 }
 
 /// The lower triangular `l` with `a = l · lᴴ`. Only the lower triangle of `a` is used. It fails unless the
 /// matrix is positive definite.
-pub fn cholesky<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T>> {
+pub fn cholesky<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Cholesky, rows, [a] => l: T))
 }
 
 /// `(p, l, u)` with `a = p · l · u`: a permutation matrix, a lower triangle with ones on its diagonal, and
 /// an upper one. A singular matrix has them too.
-pub fn lu<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<(Tensor<T>, Tensor<T>, Tensor<T>)> {
+pub fn lu<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<(Tensor<T>, Tensor<T>, Tensor<T>)> {
     Ok(compute!(Function::Lu, rows, [a] => p: T, l: T, u: T))
 }
 
 /// The determinant. Where it is too large for its type, [`slogdet`] still has it.
-pub fn det<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T>> {
+pub fn det<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Determinant { logarithm: false }, rows, [a] => det: T))
 }
 
 /// `(sign, logarithm)` of the determinant, which is `sign · exp(logarithm)`. Those of zero are 0 and −∞.
-pub fn slogdet<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<(Tensor<T>, Tensor<T::Real>)> {
+pub fn slogdet<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<(Tensor<T>, Tensor<T::Real>)> {
     Ok(compute!(Function::Determinant { logarithm: true }, rows, [a] => sign: T, log: T::Real))
 }
 
@@ -210,7 +242,11 @@ pub fn slogdet<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matri
 /// assert_eq!(solve(&a, [0], &b)?.to_vec()?, [1.0, 3.0]);
 /// # Ok::<(), tensor_ops::Error>(())
 /// ```
-pub fn solve<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>, b: impl AsOperand<Element = T>) -> Result<Tensor<T>> {
+pub fn solve<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+    b: impl AsOperand<Element = T>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Solve(None), rows, [a, b] => x: T))
 }
 
@@ -226,7 +262,10 @@ pub fn solve_triangular<T: Element>(
 
 /// The inverse, with the axes of the columns before those of the rows. It fails as [`solve`] does.
 #[doc(alias = "inv")]
-pub fn inverse<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T>> {
+pub fn inverse<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Inverse, rows, [a] => x: T))
 }
 
@@ -244,18 +283,28 @@ pub fn lstsq<T: Element>(
 }
 
 /// The pseudoinverse, with axes as in [`inverse`] and a cut-off as in [`lstsq`].
-pub fn pinv<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>, cutoff: Option<f64>) -> Result<Tensor<T>> {
+pub fn pinv<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+    cutoff: Option<f64>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Pseudoinverse(cutoff.map(Into::into)), rows, [a] => x: T))
 }
 
 /// The matrix exponential, with the axes of the rows before those of the columns.
 #[doc(alias = "matrix_exp")]
-pub fn expm<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<Tensor<T>> {
+pub fn expm<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<Tensor<T>> {
     Ok(compute!(Function::Exponential, rows, [a] => x: T))
 }
 
 /// `(u, p)` with `a = u · p`. `u` has orthonormal columns, or rows if those are fewer. `p` is Hermitian and
 /// positive semidefinite, and has the axes of the columns twice.
-pub fn polar<T: Element>(a: impl AsOperand<Element = T>, rows: impl Into<Matrices>) -> Result<(Tensor<T>, Tensor<T>)> {
+pub fn polar<T: Element>(
+    a: impl AsOperand<Element = T>,
+    rows: impl Into<Matrices>,
+) -> Result<(Tensor<T>, Tensor<T>)> {
     Ok(compute!(Function::Polar, rows, [a] => u: T, p: T))
 }

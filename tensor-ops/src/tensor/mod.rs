@@ -3,6 +3,7 @@
 //! Each call builds an operation and hands it to `eager`. Nothing here knows how one is lowered.
 
 pub(crate) mod blocks;
+pub(crate) mod catalogue;
 mod create;
 mod display;
 mod eager;
@@ -13,6 +14,7 @@ pub(crate) mod fixed;
 #[cfg(feature = "linalg")]
 pub mod linalg;
 pub(crate) mod operand;
+mod operations;
 pub(crate) mod owned;
 #[cfg(feature = "mpi")]
 mod ranks;
@@ -20,3 +22,4 @@ pub(crate) mod sparse;
 pub(crate) mod view;
 
 pub use create::concatenate;
+pub use operations::stack;

@@ -231,6 +231,16 @@ pub(crate) trait Inputs {
     fn at(&self, index: usize) -> Input<'_>;
 }
 
+impl Inputs for Vec<Input<'_>> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn at(&self, index: usize) -> Input<'_> {
+        self[index].clone()
+    }
+}
+
 impl<const N: usize> Inputs for [Input<'_>; N] {
     fn count(&self) -> usize {
         N

@@ -9,6 +9,7 @@ use std::ops::RangeBounds;
 
 use super::eager::Eager;
 use crate::backend::{Bytes, BytesMut};
+use crate::base::dtype::overwrite;
 use crate::base::{Layout, host_zeros};
 use crate::ops::Op;
 use crate::{AsOperand, Device, Element, Result, Tensor};
@@ -188,8 +189,9 @@ impl<T: Element> TensorView<'_, T> {
             return self.to_tensor()?.to_vec();
         }
         let mut values = host_zeros(self.layout.len())?;
-        let to = bytemuck::cast_slice_mut(&mut values);
-        self.device.backend().download(self.bytes.clone(), to)?;
+        overwrite(&mut values, |to| {
+            self.device.backend().download(self.bytes.clone(), to)
+        })?;
         Ok(values)
     }
 }

@@ -21,13 +21,26 @@ fn routine(handle: &Handle, which: usize, short: usize) -> Result<()> {
     match which {
         0 => handle.qr([3, 2], &mut tall, &mut two),
         1 => handle.form_q([3, 2], &mut tall, &two),
-        2 => handle.svd([3, 2], &mut tall, &mut two, Some(SingularVectors { left, right })),
-        3 => (handle.svd_polar([3, 2], &mut tall, &mut two, SingularVectors { left, right })).map(drop),
+        2 => handle.svd(
+            [3, 2],
+            &mut tall,
+            &mut two,
+            Some(SingularVectors { left, right }),
+        ),
+        3 => (handle.svd_polar([3, 2], &mut tall, &mut two, SingularVectors { left, right }))
+            .map(drop),
         4 => handle.eigh(2, &mut square, &mut two, true),
         5 => handle.eigh(2, &mut zeros(12)?, &mut zeros(6 - short)?, false),
-        6 => handle.eig(2, &mut zeros(4)?, &mut Buffer::<Complex64>::zeroed(handle.stream(), 2)?, right),
+        6 => handle.eig(
+            2,
+            &mut zeros(4)?,
+            &mut Buffer::<Complex64>::zeroed(handle.stream(), 2)?,
+            right,
+        ),
         7 => handle.cholesky(2, &mut square),
-        8 => handle.lu([2, 2], &mut square).map(|pivots| assert_eq!(pivots, [1, 1])),
+        8 => handle
+            .lu([2, 2], &mut square)
+            .map(|pivots| assert_eq!(pivots, [1, 1])),
         _ => handle.lu_solve(&zeros(4)?, &[1, 1], &mut zeros(6 - short)?),
     }
 }
@@ -61,11 +74,23 @@ fn bad_operands_never_reach_the_library() {
         (0..10).for_each(|which| refused(routine(&handle, which, 1), "is required"));
         refused(handle.cholesky(0, &mut zeros(0)), "from 1 to");
         refused(handle.cholesky(1 << 32, &mut zeros(0)), "from 1 to");
-        refused(handle.svd([2, 3], &mut zeros(6), &mut zeros(2), None), "no more columns");
-        refused(handle.lu_solve(&zeros(4), &[0, 2], &mut zeros(2)), "pivot 1 is 2");
-        let captured = Graph::capture(handle.stream().device(), |stream| Handle::new(stream).map(drop));
+        refused(
+            handle.svd([2, 3], &mut zeros(6), &mut zeros(2), None),
+            "no more columns",
+        );
+        refused(
+            handle.lu_solve(&zeros(4), &[0, 2], &mut zeros(2)),
+            "pivot 1 is 2",
+        );
+        let captured = Graph::capture(handle.stream().device(), |stream| {
+            Handle::new(stream).map(drop)
+        });
         refused(captured.map(drop), "cannot be captured");
-        assert!(doubles::take_journal().iter().all(|record| record.action != "launch" || !record.subject.starts_with("cusolver")));
+        assert!(
+            doubles::take_journal()
+                .iter()
+                .all(|record| record.action != "launch" || !record.subject.starts_with("cusolver"))
+        );
     });
 }
 
@@ -87,7 +112,12 @@ fn info_becomes_an_error() {
         ));
     });
     Doubles::new().env("DOUBLE_CUSOLVER_INFO", "-4").run(|| {
-        assert!(routine(&start(), 7, 0).unwrap_err().to_string().contains("argument 4"));
+        assert!(
+            routine(&start(), 7, 0)
+                .unwrap_err()
+                .to_string()
+                .contains("argument 4")
+        );
     });
 }
 
@@ -100,12 +130,21 @@ mod above {
 
     #[test]
     fn without_the_library_the_host_computes_and_the_report_says_so() {
-        Doubles::new().env("CUSOLVER_LIBRARY", "/absent").allow_leaks().run(|| {
-            let device = Device::cuda(0).unwrap();
-            assert!(device.report().description.contains("pip install nvidia-cusolver"));
-            let a = Tensor::from_fn(&device, [130, 130], |at| f64::from(at[0] == at[1]) * 3.0).unwrap();
-            assert_eq!(eigh(&a, [0]).unwrap().values.to_vec().unwrap(), [3.0; 130]);
-        });
+        Doubles::new()
+            .env("CUSOLVER_LIBRARY", "/absent")
+            .allow_leaks()
+            .run(|| {
+                let device = Device::cuda(0).unwrap();
+                assert!(
+                    device
+                        .report()
+                        .description
+                        .contains("pip install nvidia-cusolver")
+                );
+                let a = Tensor::from_fn(&device, [130, 130], |at| f64::from(at[0] == at[1]) * 3.0)
+                    .unwrap();
+                assert_eq!(eigh(&a, [0]).unwrap().values.to_vec().unwrap(), [3.0; 130]);
+            });
     }
 
     #[test]
@@ -113,7 +152,10 @@ mod above {
         Doubles::new().allow_leaks().run(|| {
             let a = Tensor::<f64>::zeros(&Device::cuda(0).unwrap(), [20_000, 3]).unwrap();
             svd(&a, [0], Truncation::NONE).unwrap();
-            assert_eq!(["cusolverDnXgesvdp", "cusolverDnXgesvd"].map(doubles::count), [1, 1]);
+            assert_eq!(
+                ["cusolverDnXgesvdp", "cusolverDnXgesvd"].map(doubles::count),
+                [1, 1]
+            );
         });
     }
 }

@@ -320,7 +320,10 @@ fn functions_differ<T: Element>(tolerance: f64) -> Result<Vec<String>> {
     for &op in UnaryOp::ALL.iter().filter(|op| real || op.takes_complex()) {
         compare(op.to_string(), &|x, _| x.expr().unary(op));
     }
-    for &op in BinaryOp::ALL.iter().filter(|op| real || op.takes_complex()) {
+    for &op in BinaryOp::ALL
+        .iter()
+        .filter(|op| op.takes_floats() && (real || op.takes_complex()))
+    {
         compare(op.to_string(), &|x, y| x.expr().binary(op, y));
     }
     Ok(faults)

@@ -53,7 +53,13 @@ fn adjoint(a: &Matrix) -> Result<Matrix> {
 }
 
 /// Checks the three decompositions of `scale · u · diag(values) · vᴴ`.
-fn check<T: Element>(device: &Device, shape: [usize; 2], spectrum: usize, scale: f64, seed: u64) -> Result<()> {
+fn check<T: Element>(
+    device: &Device,
+    shape: [usize; 2],
+    spectrum: usize,
+    scale: f64,
+    seed: u64,
+) -> Result<()> {
     let (rank, single) = (shape[0].min(shape[1]), size_of::<T::Real>() == 4);
     let case = format!(
         "{} {shape:?}, spectrum {spectrum}, scale {scale:e}, seed {seed}",
@@ -121,7 +127,11 @@ fn check<T: Element>(device: &Device, shape: [usize; 2], spectrum: usize, scale:
 }
 
 /// Checks each spectrum, with a random type, scale and shape.
-fn check_random(device: &Device, sizes: std::ops::Range<usize>, seeds: std::ops::Range<u64>) -> Result<()> {
+fn check_random(
+    device: &Device,
+    sizes: std::ops::Range<usize>,
+    seeds: std::ops::Range<u64>,
+) -> Result<()> {
     for seed in seeds {
         let mut random = StdRng::seed_from_u64(seed);
         let [height, width] = [(); 2].map(|()| random.random_range(sizes.clone()));
@@ -159,7 +169,17 @@ fn gpu_large_matrices_of_any_scale_and_spectrum() -> Result<()> {
     let device = &Device::cuda(0)?.new_stream()?;
     check_random(device, 24..140, 0..60)?;
     check_random(device, 140..600, 0..18)?;
-    for (spectrum, shape) in [[1025, 1025], [2100, 300], [200, 4200], [9000, 40], [1030, 1100], [40, 20_000]].into_iter().enumerate() {
+    for (spectrum, shape) in [
+        [1025, 1025],
+        [2100, 300],
+        [200, 4200],
+        [9000, 40],
+        [1030, 1100],
+        [40, 20_000],
+    ]
+    .into_iter()
+    .enumerate()
+    {
         check::<Complex64>(device, shape, spectrum, 1e-300, 1)?;
         check::<f64>(device, shape, (spectrum + 1) % 6, 1e300, 2)?;
     }
@@ -168,12 +188,7 @@ fn gpu_large_matrices_of_any_scale_and_spectrum() -> Result<()> {
 
 /// faer's divide and conquer finds a singular value of 2⁻¹³ in this matrix.
 fn no_singular_value_is_invented(device: &Device) -> Result<()> {
-    let columns = |seed| {
-        qr(
-            Tensor::<f64>::random_normal(device, [300, 150], seed)?,
-            [0],
-        )
-    };
+    let columns = |seed| qr(Tensor::<f64>::random_normal(device, [300, 150], seed)?, [0]);
     let a = einsum("ik,jk->ij", [&columns(0)?.q, &columns(u64::MAX)?.q])?;
     for (index, value) in svd(&a, [0], Truncation::NONE)?
         .s
@@ -190,12 +205,10 @@ fn no_singular_value_is_invented(device: &Device) -> Result<()> {
 }
 
 fn eigenvalues_do_not_depend_on_scale(device: &Device) -> Result<()> {
-    let a = Tensor::from_fn(device, [129, 129], |at| {
-        match at[0].abs_diff(at[1]) {
-            0 => 2e-20_f64,
-            1 => -1e-20,
-            _ => 0.0,
-        }
+    let a = Tensor::from_fn(device, [129, 129], |at| match at[0].abs_diff(at[1]) {
+        0 => 2e-20_f64,
+        1 => -1e-20,
+        _ => 0.0,
     })?;
     for (index, value) in eigh(&a, [0])?.values.to_vec()?.into_iter().enumerate() {
         let known = 2.0 - 2.0 * (std::f64::consts::PI * (index + 1) as f64 / 130.0).cos();
@@ -251,18 +264,17 @@ fn the_ends_of_the_range_are_right_or_refused(device: &Device) -> Result<()> {
     );
     let waited = |outcome: Result<()>| outcome.and_then(|()| device.synchronize());
     assert_refused(waited(qr(&double, [0]).map(drop)), "too large for f64");
-    assert_refused(waited(svd(&double, [0], Truncation::NONE).map(drop)), "too large for f64");
+    assert_refused(
+        waited(svd(&double, [0], Truncation::NONE).map(drop)),
+        "too large for f64",
+    );
     assert_refused(waited(eigh(&single, [0]).map(drop)), "too large for f32");
     Ok(())
 }
 
 fn eigh_reads_only_the_lower_triangle(device: &Device) -> Result<()> {
     for above in [0.0, 1e300] {
-        let a = tensor(
-            device,
-            &[2, 2],
-            &[2e-300_f64, above, 1e-300, 2e-300],
-        );
+        let a = tensor(device, &[2, 2], &[2e-300_f64, above, 1e-300, 2e-300]);
         let values = eigh(&a, [0])?.values.to_vec()?;
         assert!((values[0] - 1e-300).abs() < 1e-314 && (values[1] - 3e-300).abs() < 1e-314);
     }

@@ -31,7 +31,11 @@ fn each_limit_gives_its_rank(device: &Device) -> Result<()> {
         (ALL.max_rank(2).keep_multiplets(1.0), 2),
     ] {
         assert_eq!(svd(&a, [0], truncation)?.s.len(), rank, "{truncation:?}");
-        assert_eq!(truncated_eigh(&a, [0], truncation)?.s.len(), rank, "{truncation:?}");
+        assert_eq!(
+            truncated_eigh(&a, [0], truncation)?.s.len(),
+            rank,
+            "{truncation:?}"
+        );
     }
     let found = truncated_eigh(diagonal(device, &[1.0, -6.0, 3.0])?, [0], ALL.cutoff(0.1))?;
     assert_eq!(found.s.to_vec()?, [-6.0, 3.0]);
@@ -46,9 +50,19 @@ fn values_are_renormalized_and_absorbed(device: &Device) -> Result<()> {
         distance(found, &tensor(device, &[2], &values)).map(|gap| assert!(gap < 1e-14, "{gap}"))
     };
     near(&svd(&a, [0], two.renormalize())?.s, [0.8, 0.6])?;
-    near(&truncated_eigh(&a, [0], two.renormalize())?.s, [-4.0 / 7.0, 3.0 / 7.0])?;
-    for (into, squares) in [(Absorb::Left, [16.0, 9.0]), (Absorb::Right, [1.0; 2]), (Absorb::Both, [4.0, 3.0])] {
-        for found in [svd(&a, [0], two.absorb(into))?, truncated_eigh(&a, [0], two.absorb(into))?] {
+    near(
+        &truncated_eigh(&a, [0], two.renormalize())?.s,
+        [-4.0 / 7.0, 3.0 / 7.0],
+    )?;
+    for (into, squares) in [
+        (Absorb::Left, [16.0, 9.0]),
+        (Absorb::Right, [1.0; 2]),
+        (Absorb::Both, [4.0, 3.0]),
+    ] {
+        for found in [
+            svd(&a, [0], two.absorb(into))?,
+            truncated_eigh(&a, [0], two.absorb(into))?,
+        ] {
             let product = einsum("ik,kj->ij", [&found.u, &found.vh])?;
             assert!(distance(product, diagonal(device, &[3.0, 0.0, -4.0])?)? < 1e-14);
             near(&(&found.u * &found.u).sum(0)?, squares)?;
@@ -58,9 +72,15 @@ fn values_are_renormalized_and_absorbed(device: &Device) -> Result<()> {
 }
 
 fn a_batch_is_padded_to_its_largest_rank(device: &Device) -> Result<()> {
-    let a = einsum("ib->iib", [tensor(device, &[3, 2], &[1.0, 4.0, 2.0, 0.0, 0.0, 0.5])])?;
+    let a = einsum(
+        "ib->iib",
+        [tensor(device, &[3, 2], &[1.0, 4.0, 2.0, 0.0, 0.0, 0.5])],
+    )?;
     let found = svd(&a, Matrices::new([2], [0]), ALL.absolute(0.6))?;
-    assert_eq!((found.u.shape(), found.vh.shape()), (&[2, 3, 2][..], &[2, 2, 3][..]));
+    assert_eq!(
+        (found.u.shape(), found.vh.shape()),
+        (&[2, 3, 2][..], &[2, 2, 3][..])
+    );
     assert_eq!(found.s.to_vec()?, [2.0, 1.0, 4.0, 0.0]);
     assert_eq!(found.vh.select(0, 1)?.select(0, 1)?.to_vec()?, [0.0; 3]);
     assert_eq!(found.discarded_weights, [0.0, found.discarded_weight]);

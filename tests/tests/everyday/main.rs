@@ -5,6 +5,9 @@ mod expressions;
 mod fixed;
 mod functions;
 mod gpu_kernels;
+mod gradients;
+mod indexing;
+mod integers;
 #[cfg(feature = "optional")]
 mod interop;
 #[cfg(feature = "optional")]
@@ -17,6 +20,7 @@ mod linalg_solves;
 mod linalg_spectra;
 #[cfg(feature = "optional")]
 mod linalg_truncation;
+mod lines;
 mod long_formulas;
 mod plain_calls;
 mod programs;
@@ -45,6 +49,19 @@ fn distance<O: AsOperand>(a: O, b: O) -> Result<f64> {
     let pairs = a.to_vec()?.into_iter().zip(b.to_vec()?);
     let gaps = pairs.map(|(a, b)| (a.to_complex() - b.to_complex()).norm());
     Ok(gaps.max_by(f64::total_cmp).unwrap_or(0.0))
+}
+
+/// Within 10⁻¹² of `expected`, where NaN matches only NaN.
+#[track_caller]
+fn assert_near(found: Result<Tensor<f64>>, expected: &[f64]) {
+    let found = found.and_then(|found| found.to_vec()).unwrap();
+    let near = |(a, b): (&f64, &f64)| {
+        a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() <= 1e-12 * b.abs().clamp(1e-3, 1e300)
+    };
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(near),
+        "{found:?}, not {expected:?}"
+    );
 }
 
 #[track_caller]

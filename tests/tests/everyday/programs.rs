@@ -1,6 +1,7 @@
 //! The example programs, each of which checks its own result.
 
 #![allow(dead_code, reason = "each has a `main`")]
+#![allow(clippy::duplicate_mod, reason = "two share their data")]
 
 #[path = "../../../tensor-ops/examples/circuit.rs"]
 mod circuit;
@@ -18,6 +19,11 @@ mod heat;
 #[cfg(feature = "optional")]
 #[path = "../../../tensor-ops/examples/tebd.rs"]
 mod tebd;
+#[path = "../../../tensor-ops/examples/train.rs"]
+mod train;
+#[cfg(feature = "optional")]
+#[path = "../../../tensor-ops/examples/variational_mps.rs"]
+mod variational_mps;
 
 use circuit::run as heavy_circuit_amplitude;
 use coupled_cluster::run as coupled_cluster_energy;
@@ -28,12 +34,20 @@ crate::on_every_device!(
     coupled_cluster_energy,
     graph_convolution_accuracy,
     heavy_decoded_tokens,
+    heavy_trained_loss,
     heavy_heat_agrees_with_scipy
 );
 
 /// The checksum is that of the twin in PyTorch.
 fn heavy_decoded_tokens(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
     assert_eq!(decode::decode(device, 2, 128, 1000)?.0, 983_121);
+    Ok(())
+}
+
+/// The loss is that of the twin in PyTorch.
+fn heavy_trained_loss(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
+    let loss = train::train(device, [64, 32, 64, 10])?;
+    assert!((loss - 2.2156).abs() < 2e-4, "{loss}");
     Ok(())
 }
 
@@ -47,7 +61,13 @@ fn heavy_heat_agrees_with_scipy(device: &tensor_ops::Device) -> tensor_ops::Resu
 mod heisenberg {
     use super::dmrg::{TEN_SITES, ground_energy};
 
-    crate::on_every_device!(heavy_dmrg_of_ten_sites, heavy_tebd_of_eight_sites);
+    use super::variational_mps::run as heavy_descent_of_ten_sites;
+
+    crate::on_every_device!(
+        heavy_descent_of_ten_sites,
+        heavy_dmrg_of_ten_sites,
+        heavy_tebd_of_eight_sites
+    );
 
     /// The figure is that of the twin in PyTorch.
     fn heavy_tebd_of_eight_sites(device: &tensor_ops::Device) -> tensor_ops::Result<()> {

@@ -11,7 +11,13 @@ fn gpu_each_routine_gives_known_answers() -> Result<()> {
     let matrix = || Buffer::from_slice(stream, &[4.0_f32, 3.0, 3.0, 4.0]);
     let near = |found: &Buffer<f32>, exact: &[f32]| {
         let found = found.to_vec(stream).unwrap();
-        assert!(found.iter().zip(exact).all(|(x, y)| (x.abs() - y).abs() < 1e-5), "{found:?}");
+        assert!(
+            found
+                .iter()
+                .zip(exact)
+                .all(|(x, y)| (x.abs() - y).abs() < 1e-5),
+            "{found:?}"
+        );
     };
     let (mut a, mut two) = (matrix()?, Buffer::zeroed(stream, 2)?);
     handle.qr([2, 2], &mut a, &mut two)?;
@@ -23,7 +29,12 @@ fn gpu_each_routine_gives_known_answers() -> Result<()> {
     near(&two, &[1.0, 7.0]);
     let (mut u, mut v) = (matrix()?, matrix()?);
     let (left, right) = (u.view_mut(), v.view_mut());
-    handle.svd_polar([2, 2], &mut matrix()?, &mut two, SingularVectors { left, right })?;
+    handle.svd_polar(
+        [2, 2],
+        &mut matrix()?,
+        &mut two,
+        SingularVectors { left, right },
+    )?;
     near(&two, &[7.0, 1.0]);
     let mut values = Buffer::<Complex32>::zeroed(stream, 2)?;
     handle.eig(2, &mut matrix()?, &mut values, &mut v)?;
@@ -33,7 +44,10 @@ fn gpu_each_routine_gives_known_answers() -> Result<()> {
     handle.lu_solve(&a, &pivots, &mut two)?;
     near(&two, &[25.0 / 7.0, 17.0 / 7.0]);
     let outcome = handle.cholesky(2, &mut Buffer::from_slice(stream, &[1.0, 2.0, 2.0, 1.0])?);
-    assert!(matches!(outcome, Err(Error::NotPositiveDefinite { order: 2, .. })));
+    assert!(matches!(
+        outcome,
+        Err(Error::NotPositiveDefinite { order: 2, .. })
+    ));
     Ok(())
 }
 
@@ -47,7 +61,14 @@ fn gpu_a_matrix_of_nan_leaves_the_card_usable() -> Result<()> {
     let (mut u, mut v, mut values) = (nan(n * n)?, nan(n * n)?, nan(n)?);
     let (left, right) = (u.view_mut(), v.view_mut());
     let outcomes = [
-        handle.svd_polar([n, n], &mut nan(n * n)?, &mut values, SingularVectors { left, right }).map(drop),
+        handle
+            .svd_polar(
+                [n, n],
+                &mut nan(n * n)?,
+                &mut values,
+                SingularVectors { left, right },
+            )
+            .map(drop),
         handle.svd([n, n], &mut nan(n * n)?, &mut values, None),
         handle.eigh(n, &mut nan(n * n)?, &mut values, true),
         handle.eigh(n, &mut nan(2 * n * n)?, &mut nan(2 * n)?, true),

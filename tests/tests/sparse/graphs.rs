@@ -89,10 +89,13 @@ fn computed_values_and_gradients(on: &mut Target) {
             .unwrap()
             .gradient([a, features.as_operand()], &weights, [of])
     };
-    let [sparse, dense] = [matrix.as_operand(), dense.as_operand()]
+    let [found, expected] = [matrix.as_operand(), dense.as_operand()]
         .map(|a| gradient(a, 1).unwrap()[0].to_vec().unwrap());
-    assert_eq!(sparse, dense);
-    fails(gradient(matrix.as_operand(), 0), "is not a dense operand");
+    assert_eq!(found, expected);
+    let [entries, all] = [matrix.as_operand(), dense.as_operand()]
+        .map(|a| gradient(a, 0).unwrap()[0].to_vec().unwrap());
+    let sampled = matrix.triplets().unwrap().map(|(i, j, _)| all[i * 6 + j]);
+    assert_eq!(entries, Vec::from_iter(sampled));
 
     let (row, square) = (on.dense::<Complex64>(&[1, 3]), on.dense(&[6, 6]));
     let vector = on.dense::<Complex64>(&[6]);
@@ -101,9 +104,13 @@ fn computed_values_and_gradients(on: &mut Target) {
         ("ij,jj->i", &square, &vector),
         ("ij,jk->i", &features, &vector),
     ] {
-        let operands = [matrix.as_operand(), operand.as_operand()];
-        let outcome = on.einsum(expression).gradient(operands, cotangent, [1]);
-        fails(outcome, "no gradient beside sparse operands");
+        let [found, expected] = [matrix.as_operand(), dense.as_operand()].map(|a| {
+            let gradients =
+                on.einsum(expression)
+                    .gradient([a, operand.as_operand()], cotangent, [1]);
+            gradients.unwrap()[0].to_vec().unwrap()
+        });
+        assert_eq!(found, expected, "{expression}");
     }
 }
 

@@ -118,7 +118,11 @@ fn generate(spec: &Spec, header: &Path, sdk: &Path) -> Result<[File; 3]> {
 /// The header's folder, then the CUDA headers it includes: those in `sdk`, or the pinned ones.
 fn include_folders(header: &Path, sdk: &Path) -> Result<Vec<PathBuf>> {
     let mut folders: Vec<PathBuf> = header.parent().map(Path::to_owned).into_iter().collect();
-    for (file, depth) in [("cuda_runtime_api.h", 1), ("crt/host_defines.h", 2), ("cublas_v2.h", 1)] {
+    for (file, depth) in [
+        ("cuda_runtime_api.h", 1),
+        ("crt/host_defines.h", 2),
+        ("cublas_v2.h", 1),
+    ] {
         let found = match workspace::find(sdk, file) {
             Some(found) => found,
             None => workspace::find(&sdk::fetch()?, file)

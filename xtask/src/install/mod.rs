@@ -19,7 +19,13 @@ struct Sample {
 
 const COMMAND: &str = "tensor-ops";
 /// Each crate comes before those that it depends on.
-const LAYERS: &[&str] = &[COMMAND, "cuda-safe", "cusolver-sys", "cusparse-sys", "cutensor-sys"];
+const LAYERS: &[&str] = &[
+    COMMAND,
+    "cuda-safe",
+    "cusolver-sys",
+    "cusparse-sys",
+    "cutensor-sys",
+];
 const BELOW_COMMAND: &[&str] = LAYERS.split_at(1).1;
 
 /// The projects that depend on one layer, and what each prints without NVIDIA's libraries.

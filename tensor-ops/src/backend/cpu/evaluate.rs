@@ -1,17 +1,6 @@
 //! The loops over the values of a formula's nodes. A node with one value has it at every point.
 
-use num_traits::Zero;
-
-use super::Compute;
-
-/// A real factor scales each part on its own, so an infinite part does not make the other NaN.
-#[inline]
-pub(super) fn scale<C: Compute>(factor: C, x: C) -> C {
-    match factor.im().is_zero() {
-        true => C::from_parts(factor.re() * x.re(), factor.re() * x.im()),
-        false => factor * x,
-    }
-}
+use super::Held;
 
 pub(super) fn apply<'a, X: Copy, C>(
     values: &[X],
@@ -42,16 +31,16 @@ pub(super) fn combine<'a, C: Copy>(
     }
 }
 
-pub(super) fn select<'a, C: Compute>(
+pub(super) fn select<'a, C: Held>(
     conditions: &[C],
     choices: [&'a [C]; 2],
     results: &'a mut [C],
 ) -> &'a [C] {
     if let [condition] = conditions {
-        return choices[usize::from(condition.is_zero())];
+        return choices[usize::from(*condition == C::default())];
     }
     for (at, (slot, condition)) in results.iter_mut().zip(conditions).enumerate() {
-        let choice = choices[usize::from(condition.is_zero())];
+        let choice = choices[usize::from(*condition == C::default())];
         *slot = choice[at.min(choice.len() - 1)];
     }
     results

@@ -1,13 +1,47 @@
 //! The functions of elements, as `functions.cuh` has them for CUDA.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use num_complex::{Complex, Complex64, ComplexFloat, c64};
 use num_traits::{Float, One, Zero};
 
 use super::complex::{self, hyperbolic, swap};
+use crate::base::convert;
+use crate::base::function::GELU;
 use crate::{BinaryOp, Element, UnaryOp};
 
-/// A type in which the CPU computes.
-pub(super) trait Compute: Element + Default + ComplexFloat {
+/// A type in which a formula's values are held: a [`Compute`] type, or i64.
+pub(super) trait Held: Element + bytemuck::Pod + Default {
+    fn unary(op: UnaryOp, x: Self) -> Self;
+
+    fn binary(op: BinaryOp, x: Self, y: Self) -> Self;
+
+    /// A real factor scales each part on its own, so an infinite part does not make the other NaN.
+    fn scale(factor: Self, x: Self) -> Self;
+}
+
+impl<C: Compute> Held for C {
+    #[inline(always)]
+    fn unary(op: UnaryOp, x: Self) -> Self {
+        unary(op, x)
+    }
+
+    #[inline(always)]
+    fn binary(op: BinaryOp, x: Self, y: Self) -> Self {
+        binary(op, x, y)
+    }
+
+    #[inline]
+    fn scale(factor: Self, x: Self) -> Self {
+        match factor.im().is_zero() {
+            true => C::from_parts(factor.re() * x.re(), factor.re() * x.im()),
+            false => factor * x,
+        }
+    }
+}
+
+/// A floating-point type in which the CPU computes.
+pub(super) trait Compute: Element + bytemuck::Pod + Default + ComplexFloat {
     /// A real type drops `im`.
     fn from_parts(re: <Self as ComplexFloat>::Real, im: <Self as ComplexFloat>::Real) -> Self;
 }
@@ -52,6 +86,10 @@ fn either<C: Compute>(
     }
 }
 
+fn in_double<C: Compute>(x: C, function: impl Fn(f64) -> f64) -> C {
+    convert(function(convert(x)))
+}
+
 /// Takes the exponential of `−|x|`, which cannot overflow.
 fn sigmoid<R: Float>(x: R) -> R {
     let e = (-x.abs()).exp();
@@ -59,7 +97,7 @@ fn sigmoid<R: Float>(x: R) -> R {
 }
 
 #[inline(always)]
-pub(super) fn unary<C: Compute>(op: UnaryOp, x: C) -> C {
+fn unary<C: Compute>(op: UnaryOp, x: C) -> C {
     match op {
         UnaryOp::Negate => -x,
         UnaryOp::Conjugate => x.conj(),
@@ -89,11 +127,16 @@ pub(super) fn unary<C: Compute>(op: UnaryOp, x: C) -> C {
         UnaryOp::Relu => binary(BinaryOp::Max, x, C::zero()),
         UnaryOp::Floor => real(x.re().floor()),
         UnaryOp::Ceil => real(x.re().ceil()),
+        UnaryOp::Expm1 => real(x.re().exp_m1()),
+        UnaryOp::Log1p => real(x.re().ln_1p()),
+        UnaryOp::Erf => in_double(x, libm::erf),
+        UnaryOp::Gelu => in_double(x, |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+        UnaryOp::GeluTanh => in_double(x, |x| x * sigmoid(GELU[0] * x * (1.0 + GELU[1] * x * x))),
     }
 }
 
 #[inline(always)]
-pub(super) fn binary<C: Compute>(op: BinaryOp, x: C, y: C) -> C {
+fn binary<C: Compute>(op: BinaryOp, x: C, y: C) -> C {
     let truth = |holds: bool| real(if holds { One::one() } else { Zero::zero() });
     let first_if = |holds: bool| if holds | Float::is_nan(x.re()) { x } else { y };
     match op {
@@ -110,6 +153,13 @@ pub(super) fn binary<C: Compute>(op: BinaryOp, x: C, y: C) -> C {
         BinaryOp::LessEqual => truth(x.re() <= y.re()),
         BinaryOp::Greater => truth(x.re() > y.re()),
         BinaryOp::GreaterEqual => truth(x.re() >= y.re()),
+        BinaryOp::Remainder => real(match (x.re() % y.re(), y.re()) {
+            (rest, y) if rest.is_zero() => rest.copysign(y),
+            (rest, y) if rest.is_sign_negative() != y.is_sign_negative() => rest + y,
+            (rest, _) => rest,
+        }),
+        // Inference refuses the others.
+        _ => x,
     }
 }
 

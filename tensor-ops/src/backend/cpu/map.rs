@@ -6,11 +6,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
-use super::evaluate::{apply, combine, scale, select};
-use super::functions::{binary, specialized, unary};
+use super::evaluate::{apply, combine, select};
+use super::functions::specialized;
 use super::schedule::{TileKernel, TileSchedule, threads_for};
 use super::tiling::{LoopTiling, Tile, volume};
-use super::{Compute, Execution, reduce};
+use super::{Execution, Held, reduce};
 use crate::base::{Scalar, convert};
 use crate::ir::{Contraction, MapReduce, Node, Output, Strided};
 use crate::{BinaryOp, DType, UnaryOp};
@@ -101,7 +101,7 @@ impl MapKernel {
         }
     }
 
-    pub(super) fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [C]) {
+    pub(super) fn run<C: Held>(&self, execution: &Execution<'_>, workspace: &mut [C]) {
         let map = self;
         self.schedule.run(&MapRun { map, execution }, workspace);
     }
@@ -114,14 +114,14 @@ struct MapRun<'a> {
 
 impl MapRun<'_> {
     /// Alpha and beta.
-    fn factors<C: Compute>(&self, output: &Output) -> [Option<C>; 2] {
+    fn factors<C: Held>(&self, output: &Output) -> [Option<C>; 2] {
         let (_, _, scalars) = self.execution;
         let alpha = self.map.alpha.filter(|&index| !scalars[index].equals(1.0));
         [alpha, output.beta].map(|index| index.map(|index| scalars[index].to()))
     }
 
     /// Writes a node's values over a tile to `buffer`, unless they lie in memory already.
-    fn evaluate<'b, C: Compute>(
+    fn evaluate<'b, C: Held>(
         &'b self,
         (node, dtype): (Node, DType),
         tile: &Tile,
@@ -148,26 +148,29 @@ impl MapRun<'_> {
                 match dtype {
                     DType::F16 => apply(values, buffer, |x| convert::<f16, C>(convert(x))),
                     DType::Bf16 => apply(values, buffer, |x| convert::<bf16, C>(convert(x))),
+                    DType::I32 => apply(values, buffer, |x| convert::<i32, C>(convert(x))),
+                    DType::U8 => apply(values, buffer, |x| convert::<u8, C>(convert(x))),
+                    DType::Bool => apply(values, buffer, |x| convert::<bool, C>(convert(x))),
                     _ => apply(values, buffer, convert),
                 }
             }),
             Node::Unary(op, x) => specialized!(
                 op,
                 UnaryOp[Negate, Conjugate, Abs, AbsSquared, Sqrt, Relu],
-                op => apply(of(x), buffer, |x| unary(op, x))
+                op => apply(of(x), buffer, |x| C::unary(op, x))
             ),
             Node::Binary(op, x, y) => specialized!(
                 op,
                 BinaryOp[Add, Subtract, Multiply, Divide, Max, Min],
-                op => combine(of(x), of(y), buffer, |x, y| binary(op, x, y))
+                op => combine(of(x), of(y), buffer, |x, y| C::binary(op, x, y))
             ),
-            Node::Scale(factor, x) => combine(of(factor), of(x), buffer, scale),
+            Node::Scale(factor, x) => combine(of(factor), of(x), buffer, C::scale),
             Node::Select(condition, x, y) => select(of(condition), [of(x), of(y)], buffer),
         }
     }
 }
 
-impl<C: Compute> TileKernel<C> for MapRun<'_> {
+impl<C: Held> TileKernel<C> for MapRun<'_> {
     fn add(&self, tile: &Tile, sums: &mut [C], first: bool, buffers: &mut [C]) {
         let (map, (_, sinks, _)) = (self.map, *self.execution);
         let len = tile.volume(&map.order);
@@ -175,8 +178,8 @@ impl<C: Compute> TileKernel<C> for MapRun<'_> {
         let (_, words, _) = bytemuck::pod_align_to_mut::<C, u128>(buffers);
         let mut values: SmallVec<[&[u8]; 16]> = SmallVec::new();
         for (&node, buffer) in map.nodes.iter().zip(words.chunks_mut(map.node_words)) {
-            values.push(with_compute!(node.1, Held => {
-                let buffer = &mut cast_slice_mut::<u128, Held>(buffer)[..len];
+            values.push(with_compute!(node.1, Own => {
+                let buffer = &mut cast_slice_mut::<u128, Own>(buffer)[..len];
                 cast_slice(self.evaluate(node, tile, &values, buffer))
             }));
         }

@@ -8,7 +8,15 @@
 macro_rules! with_compute {
     ($dtype:expr, $C:ident => $body:expr) => {
         crate::base::dtype::with_element!(@ $dtype, $C, $body, F16 | Bf16 | F32 => f32, F64 => f64,
-            C64 => num_complex::Complex32, C128 => num_complex::Complex64)
+            C64 => num_complex::Complex32, C128 => num_complex::Complex64, I64 | I32 | U8 | Bool => i64)
+    };
+}
+
+/// The same, for work that inference refuses to integers.
+macro_rules! with_floating {
+    ($dtype:expr, $C:ident => $body:expr) => {
+        crate::base::dtype::with_element!(@ $dtype, $C, $body, F16 | Bf16 | F32 => f32,
+            F64 | I64 | I32 | U8 | Bool => f64, C64 => num_complex::Complex32, C128 => num_complex::Complex64)
     };
 }
 
@@ -16,6 +24,9 @@ mod buffer;
 mod complex;
 mod evaluate;
 mod functions;
+pub(super) mod indexed;
+mod integer;
+pub(super) mod lines;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod map;
 #[expect(unsafe_code, reason = "gemm takes raw pointers")]
@@ -28,12 +39,13 @@ mod tiling;
 #[expect(unsafe_code, reason = "threads write interleaved parts of one output")]
 mod transfer;
 
+use bytemuck::cast_slice_mut;
 use smallvec::SmallVec;
 
 use crate::base::Scalar;
 use crate::ir::{PerMode, Problem, Strided};
 use crate::{DType, Result};
-use functions::Compute;
+use functions::{Compute, Held};
 use map::MapKernel;
 use product::ProductKernel;
 use transfer::{Sink, Source};
@@ -115,14 +127,13 @@ impl CpuPlan {
             .collect();
         let execution = (&inputs[..], &outputs[..], scalars);
         let workspace = &mut workspace[..self.workspace_bytes()];
-        with_compute!(self.compute, C => self.run::<C>(&execution, workspace))
-    }
-
-    fn run<C: Compute>(&self, execution: &Execution<'_>, workspace: &mut [u8]) {
-        let workspace: &mut [C] = bytemuck::cast_slice_mut(workspace);
         match &self.kernel {
-            Kernel::Map(map) => map.run(execution, workspace),
-            Kernel::Product(product) => product.run(execution, workspace),
+            Kernel::Map(map) => {
+                with_compute!(self.compute, C => map.run::<C>(&execution, cast_slice_mut(workspace)))
+            }
+            Kernel::Product(product) => {
+                with_floating!(self.compute, C => product.run::<C>(&execution, cast_slice_mut(workspace)))
+            }
         }
     }
 }

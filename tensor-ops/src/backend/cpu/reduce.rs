@@ -1,6 +1,6 @@
 //! Reduces the values of one tile into its partial results.
 
-use super::functions::{Compute, binary, specialized};
+use super::functions::{Held, specialized};
 use crate::{BinaryOp, Reduction};
 
 /// Evaluates `$body` with `$join` as a [`Join`] that is compiled for the reduction.
@@ -9,7 +9,7 @@ macro_rules! with_join {
         specialized!($reduction.operator(), BinaryOp[Add, Max, Min], op => {
             let $join = Join {
                 identity: crate::base::convert::<f64, C>($reduction.identity()),
-                function: |x, y| binary(op, x, y),
+                function: |x, y| C::binary(op, x, y),
             };
             $body
         })
@@ -17,7 +17,7 @@ macro_rules! with_join {
 }
 
 /// Joins one run of neighbouring terms to each result.
-pub(super) fn rows<C: Compute>(reduction: Reduction, results: &mut [C], terms: &[C]) {
+pub(super) fn rows<C: Held>(reduction: Reduction, results: &mut [C], terms: &[C]) {
     let rows = terms.chunks_exact(terms.len() / results.len());
     with_join!(reduction, join => for (result, row) in results.iter_mut().zip(rows) {
         *result = (join.function)(*result, join.total(row));
@@ -25,7 +25,7 @@ pub(super) fn rows<C: Compute>(reduction: Reduction, results: &mut [C], terms: &
 }
 
 /// Joins every `results.len()`th term to each result.
-pub(super) fn columns<C: Compute>(reduction: Reduction, results: &mut [C], terms: &[C]) {
+pub(super) fn columns<C: Held>(reduction: Reduction, results: &mut [C], terms: &[C]) {
     with_join!(reduction, join => join.columns(results, terms))
 }
 
@@ -34,7 +34,7 @@ struct Join<C, F> {
     function: F,
 }
 
-impl<C: Compute, F: Fn(C, C) -> C> Join<C, F> {
+impl<C: Held, F: Fn(C, C) -> C> Join<C, F> {
     #[inline]
     fn each(&self, results: &mut [C], terms: &[C]) {
         for (result, &term) in results.iter_mut().zip(terms) {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::Compute;
+use super::Held;
 use super::tiling::{LoopTiling, Tile};
 
 /// The most tiles that are added one after another.
@@ -15,14 +15,14 @@ pub(super) const CHAIN: usize = 16;
 
 /// What is done with each tile. No two threads hold the same tile of the kept modes in `store`,
 /// or the same tile of all modes in `add`.
-pub(super) trait TileKernel<C: Compute>: Sync {
+pub(super) trait TileKernel<C: Held>: Sync {
     /// Adds one tile's terms to `sums`, or overwrites them if it is the `first`.
     fn add(&self, tile: &Tile, sums: &mut [C], first: bool, buffers: &mut [C]);
 
     /// Joins the sums of later tiles into `sums`.
     fn join(&self, sums: &mut [C], later: &[C]) {
         for (sum, &term) in sums.iter_mut().zip(later) {
-            *sum = *sum + term;
+            *sum = C::binary(crate::BinaryOp::Add, *sum, term);
         }
     }
 
@@ -91,7 +91,7 @@ impl TileSchedule {
         self.workers * self.worker_len + parts * self.sums_len
     }
 
-    pub(super) fn run<C: Compute>(&self, kernel: &dyn TileKernel<C>, workspace: &mut [C]) {
+    pub(super) fn run<C: Held>(&self, kernel: &dyn TileKernel<C>, workspace: &mut [C]) {
         let (private, parts) = workspace.split_at_mut(self.workers * self.worker_len);
         if self.splits > 0 {
             return self.run_split(kernel, private, parts);
@@ -112,12 +112,7 @@ impl TileSchedule {
     }
 
     /// Gives threads the parts into which [`Self::sum`] would halve each sum, then joins them.
-    fn run_split<C: Compute>(
-        &self,
-        kernel: &dyn TileKernel<C>,
-        private: &mut [C],
-        parts: &mut [C],
-    ) {
+    fn run_split<C: Held>(&self, kernel: &dyn TileKernel<C>, private: &mut [C], parts: &mut [C]) {
         let len = self.sums_len;
         let tasks = Mutex::new(parts.chunks_mut(len).enumerate());
         self.on_workers(private, &|buffers, sums| {
@@ -146,11 +141,7 @@ impl TileSchedule {
     }
 
     /// Calls `work` with the buffers and the sums of each worker.
-    fn on_workers<C: Compute>(
-        &self,
-        private: &mut [C],
-        work: &(dyn Fn(&mut [C], &mut [C]) + Sync),
-    ) {
+    fn on_workers<C: Held>(&self, private: &mut [C], work: &(dyn Fn(&mut [C], &mut [C]) + Sync)) {
         let work = |memory: &mut [C]| {
             let (buffers, sums) = memory.split_at_mut(self.buffers_len);
             work(buffers, sums);
@@ -163,7 +154,7 @@ impl TileSchedule {
     }
 
     /// Leaves the total over a range of summed tiles at the start of `sums`.
-    fn sum<C: Compute>(
+    fn sum<C: Held>(
         &self,
         kernel: &dyn TileKernel<C>,
         tile: &mut Tile,

@@ -24,7 +24,7 @@ pub(in crate::backend) fn execute(
 ) {
     let runs = runs.map_or(0.0, bytemuck::pod_read_unaligned::<f64>) as u64;
     with_element!(series.dtype, T => {
-        let chunks = bytemuck::cast_slice_mut::<u8, T>(out).par_chunks_mut(CHUNK).enumerate();
+        let chunks = bytemuck::cast_slice_mut::<u8, <T as Element>::Bits>(out).par_chunks_mut(CHUNK).enumerate();
         chunks.for_each(|(chunk, values)| fill(series, runs, scalars, chunk * CHUNK, values));
     });
 }

@@ -5,8 +5,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::ComplexFloat;
 
-use super::Compute;
-use super::evaluate::scale;
+use super::{Compute, Held};
 use crate::Element;
 use crate::base::{Scalar, convert, with_element};
 use crate::ir::pattern::{Index, with_csr};
@@ -44,13 +43,13 @@ fn pairwise<C: ComplexFloat, const N: usize>(
 
 /// Panics if the bytes are not those that the problem describes.
 pub(crate) fn execute(problem: &Sparse, inputs: &[&[u8]], out: &mut [u8], scalars: &[Scalar]) {
-    with_element!(problem.dtype, T => {
+    with_element!(floating problem.dtype, T => {
         run::<T, <T as Element>::Scalar>(problem, inputs, out, scalars)
     });
 }
 
 /// Elements are `T`, and sums are `C`.
-fn run<T: Element, C: Compute>(
+fn run<T: Element + bytemuck::Pod, C: Compute>(
     problem: &Sparse,
     inputs: &[&[u8]],
     out: &mut [u8],
@@ -177,8 +176,8 @@ impl<T: Element, C: Compute> RowProducts<'_, T, C> {
         let sums = pairwise(entries, &|part| self.sums::<I, N>(part, columns, first));
         for (out, sum) in out[first..].iter_mut().zip(sums) {
             *out = convert(match self.beta {
-                Some(beta) => scale(self.alpha, sum) + scale(beta, convert(*out)),
-                None => scale(self.alpha, sum),
+                Some(beta) => Held::scale(self.alpha, sum) + Held::scale(beta, convert(*out)),
+                None => Held::scale(self.alpha, sum),
             });
         }
         N
@@ -214,7 +213,7 @@ impl<T: Element, C: Compute> RowProducts<'_, T, C> {
 /// Solves row by row. Panics if the bytes are not those that the problem describes.
 pub(crate) fn substitute(problem: &Triangular, values: &[u8], b: &[u8], x: &mut [u8]) {
     x.copy_from_slice(b);
-    with_compute!(problem.dtype, C => solve::<C>(problem, values, x));
+    with_floating!(problem.dtype, C => solve::<C>(problem, values, x));
 }
 
 fn solve<C: Compute>(problem: &Triangular, values: &[u8], x: &mut [u8]) {

@@ -2,12 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::Compute;
-use super::evaluate::scale;
+use super::Held;
 use super::tiling::{Modes, Tile};
-use crate::DType;
 use crate::base::{convert, with_element};
 use crate::ir::Strided;
+use crate::{BinaryOp, DType, Element, UnaryOp};
 
 /// An operand with bytes that hold all of its elements.
 pub(super) struct Located<'a, Borrow> {
@@ -58,7 +57,7 @@ impl<'a> Source<'a> {
 
     /// The tile's values along the distinct modes of `order`, fastest first: in place if they lie
     /// like that, and otherwise copied to the start of `buffer`.
-    pub(super) fn load<'b, C: Compute>(
+    pub(super) fn load<'b, C: Held>(
         &'b self,
         tile: &Tile,
         order: &[usize],
@@ -75,10 +74,16 @@ impl<'a> Source<'a> {
             if dtype != C::DTYPE {
                 walk.each(move |memory, packed| {
                     let value: C = read(dtype, corner, memory);
-                    *to.offset(packed) = if conjugate { value.conj() } else { value };
+                    *to.offset(packed) = if conjugate {
+                        C::unary(UnaryOp::Conjugate, value)
+                    } else {
+                        value
+                    };
                 });
             } else if C::DTYPE.is_complex() && conjugate {
-                walk.each(move |memory, packed| *to.offset(packed) = (*from.offset(memory)).conj());
+                walk.each(move |memory, packed| {
+                    *to.offset(packed) = C::unary(UnaryOp::Conjugate, *from.offset(memory))
+                });
             } else if walk.is_packed() {
                 return std::slice::from_raw_parts(from, walk.len);
             } else {
@@ -99,12 +104,7 @@ impl<'a> Sink<'a> {
     /// # Safety
     ///
     /// No other thread may write these elements meanwhile.
-    pub(super) unsafe fn copy_out<C: Compute>(
-        &self,
-        tile: &Tile,
-        order: &[usize],
-        buffer: &mut [C],
-    ) {
+    pub(super) unsafe fn copy_out<C: Held>(&self, tile: &Tile, order: &[usize], buffer: &mut [C]) {
         let source = Source {
             origin: self.origin,
             operand: self.operand,
@@ -125,7 +125,7 @@ impl<'a> Sink<'a> {
     /// # Safety
     ///
     /// No other thread may touch these elements meanwhile.
-    pub(super) unsafe fn store<C: Compute>(
+    pub(super) unsafe fn store<C: Held>(
         &self,
         tile: &Tile,
         order: &[usize],
@@ -136,25 +136,32 @@ impl<'a> Sink<'a> {
         let corner = self.corner(tile);
         let walk = LoopNest::new(self.operand, tile, order);
         let (from, to) = (values[..walk.len].as_ptr(), corner.cast::<C>());
-        let scaled = move |value: C| alpha.map_or(value, |alpha| scale(alpha, value));
+        let scaled = move |value: C| alpha.map_or(value, |alpha| C::scale(alpha, value));
         // SAFETY: the offsets are valid as in `load`, and the caller excludes other threads.
         unsafe {
             if dtype != C::DTYPE {
                 walk.each(move |memory, packed| {
                     let mut value = scaled(*from.offset(packed));
                     if let Some(beta) = beta {
-                        value = value + scale(beta, read(dtype, corner, memory));
+                        value = C::binary(
+                            BinaryOp::Add,
+                            value,
+                            C::scale(beta, read(dtype, corner, memory)),
+                        );
                     }
                     write(dtype, corner, memory, value);
                 });
             } else if let Some(beta) = beta {
                 walk.each(move |memory, packed| {
-                    *to.offset(memory) =
-                        scaled(*from.offset(packed)) + scale(beta, *to.offset(memory))
+                    *to.offset(memory) = C::binary(
+                        BinaryOp::Add,
+                        scaled(*from.offset(packed)),
+                        C::scale(beta, *to.offset(memory)),
+                    )
                 });
             } else if let Some(alpha) = alpha {
                 walk.each(move |memory, packed| {
-                    *to.offset(memory) = scale(alpha, *from.offset(packed))
+                    *to.offset(memory) = C::scale(alpha, *from.offset(packed))
                 });
             } else {
                 walk.each(move |memory, packed| *to.offset(memory) = *from.offset(packed));
@@ -167,16 +174,21 @@ impl<'a> Sink<'a> {
 ///
 /// Element `offset` from `base` must be readable as a `dtype`.
 #[inline]
-unsafe fn read<C: Compute>(dtype: DType, base: *const u8, offset: isize) -> C {
+unsafe fn read<C: Held>(dtype: DType, base: *const u8, offset: isize) -> C {
     // SAFETY: the caller's promise.
-    unsafe { with_element!(dtype, T => convert(base.cast::<T>().offset(offset).read())) }
+    unsafe {
+        with_element!(dtype, T => {
+            let stored = base.cast::<<T as Element>::Bits>().offset(offset).read();
+            if dtype == DType::Bool { convert(convert::<_, bool>(stored)) } else { convert(stored) }
+        })
+    }
 }
 
 /// # Safety
 ///
 /// Element `offset` from `base` must be writable as a `dtype`.
 #[inline]
-unsafe fn write<C: Compute>(dtype: DType, base: *mut u8, offset: isize, value: C) {
+unsafe fn write<C: Held>(dtype: DType, base: *mut u8, offset: isize, value: C) {
     // SAFETY: the caller's promise.
     unsafe { with_element!(dtype, T => base.cast::<T>().offset(offset).write(convert(value))) }
 }

@@ -7,9 +7,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use cuda_safe::{Mailbox, Stream};
 use parking_lot::Mutex;
 
-use super::interpret::type_code;
 use crate::ir::fault::Fault;
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 pub(super) struct Faults {
     stream: Stream,
@@ -55,14 +54,15 @@ impl Faults {
     }
 
     fn take_own(&self) -> Result<()> {
-        let reported = |words: &&[_; 4]| std::sync::atomic::AtomicU64::load(&words[0], Relaxed) != 0;
+        let reported =
+            |words: &&[_; 4]| std::sync::atomic::AtomicU64::load(&words[0], Relaxed) != 0;
         let Some(words) = self.mailbox.get().map(Mailbox::words).filter(reported) else {
             return Ok(());
         };
         // Work that is still queued may meet the same bad values, and must not report them again.
         self.stream.synchronize()?;
-        let [_, item, detail, _] = words.each_ref().map(|word| word.load(Relaxed) as i64);
-        let named = |dtype: &&DType| i64::from(type_code(**dtype)) == detail;
+        let [_, item, detail, axis] = words.each_ref().map(|word| word.load(Relaxed) as i64);
+        let named = |dtype: &&DType| **dtype as i64 == detail;
         let fault = match words[0].swap(0, Relaxed) {
             // Another thread has taken it.
             0 => return Ok(()),
@@ -70,10 +70,24 @@ impl Faults {
             2 => Fault::Singular,
             3 => Fault::Indefinite,
             4 => Fault::NotConverged,
+            6 => {
+                return Err(Error::InvalidIndex {
+                    axis: axis as usize,
+                    index: item,
+                    extent: detail as usize,
+                });
+            }
             _ => Fault::TooLarge(*TYPES.iter().find(named).unwrap_or(&DType::F64)),
         };
         Err(fault.error(item.try_into().ok()))
     }
 }
 
-const TYPES: [DType; 6] = [DType::F16, DType::Bf16, DType::F32, DType::F64, DType::C64, DType::C128];
+const TYPES: [DType; 6] = [
+    DType::F16,
+    DType::Bf16,
+    DType::F32,
+    DType::F64,
+    DType::C64,
+    DType::C128,
+];

@@ -12,6 +12,7 @@ mod launch;
 mod limit;
 #[cfg(feature = "linalg")]
 mod linalg;
+mod lines;
 mod product;
 mod replay;
 mod rewrite;
@@ -99,6 +100,7 @@ enum Routed {
     Interpreted(interpret::InterpretedPlan),
     #[cfg(feature = "linalg")]
     Linalg(linalg::LinalgPlan),
+    Lines(lines::LinesPlan),
     Product(product::ProductPlan),
     Sequence(sequence::SequencePlan),
     Series(series::SeriesPlan),
@@ -114,6 +116,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => plan.script.workspace_bytes,
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.workspace_bytes(),
+            Routed::Lines(plan) => plan.script.bytes[0],
             Routed::Product(plan) => plan.shape.workspace_bytes(),
             Routed::Sequence(plan) => plan.workspace_bytes(),
             Routed::Sparse(plan) => plan.workspace_bytes(),
@@ -140,6 +143,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => format!("shipped: {}", plan.script.summary),
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.route(),
+            Routed::Lines(plan) => format!("shipped: {}", plan.script.launches[0].ptx.name),
             Routed::Product(plan) => format!("shipped: {}", plan.shape.summary()),
             Routed::Sequence(plan) => plan.route.clone(),
             Routed::Series(_) => "shipped: series".to_owned(),
@@ -161,6 +165,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => plan.execute(stream, memory, scalars),
             #[cfg(feature = "linalg")]
             Routed::Linalg(_) => unreachable!("it is no part of another plan"),
+            Routed::Lines(_) => unreachable!("it is no part of another plan"),
             Routed::Product(plan) => plan.execute(stream, memory, scalars),
             Routed::Series(plan) => plan.execute(stream, memory, scalars),
             Routed::Sequence(plan) => return plan.execute(stream, memory, scalars),
@@ -221,10 +226,16 @@ impl CudaBackend {
     }
 
     #[inline]
-    pub(crate) fn execute(&self, plan: &CudaPlan, memory: Memory<'_>, scalars: &[Scalar]) -> Result<()> {
+    pub(crate) fn execute(
+        &self,
+        plan: &CudaPlan,
+        memory: Memory<'_>,
+        scalars: &[Scalar],
+    ) -> Result<()> {
         match &plan.0 {
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.execute(self, memory),
+            Routed::Lines(plan) => Ok(plan.execute(self, memory)?),
             _ => plan.execute(&self.stream, memory, scalars),
         }
     }

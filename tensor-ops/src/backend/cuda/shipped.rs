@@ -11,7 +11,7 @@ use cuda_safe::{Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
 use super::compile::Counters;
-use super::{interpret, product, series};
+use super::{interpret, lines, product, series};
 use crate::Result;
 
 /// The version of NVRTC with which `cargo xtask ptx` makes them.
@@ -48,8 +48,8 @@ impl Ptx {
             _ => (10 * major + minor, ["//-80 ", "//-90 "]),
         };
         let parameter = |bytes: usize| format!("_param_0[{bytes}]");
-        let other = std::env::var("K_PTX").ok().and_then(|dir| std::fs::read_to_string(format!("{dir}/{}.ptx", self.name)).ok());
-        let text = (other.as_deref().unwrap_or(self.text)
+        let text = (self
+            .text
             .replacen(".target sm_75", &format!(".target sm_{target}"), 1))
         .replacen(&parameter(RESIZABLE), &parameter(parameter_bytes), 1);
         marks.iter().fold(text, |text, mark| text.replace(mark, ""))
@@ -75,10 +75,17 @@ pub(super) struct Shipped {
 /// The modules that most programs need, the commonest first.
 fn common() -> Vec<Ptx> {
     let formulas = interpret::BUILDS.iter().map(|build| build.ptx);
-    let products = product::MODULES.into_iter().filter(|ptx| ptx.name.contains("_f64_"));
-    let (usual, rare): (Vec<_>, _) = (formulas.chain(products))
-        .partition(|ptx| !["c64", "any", "single"].iter().any(|part| ptx.name.contains(part)));
-    let others = [series::MODULE].into_iter();
+    let products = product::MODULES
+        .into_iter()
+        .filter(|ptx| ptx.name.contains("_f64_"));
+    let (usual, rare): (Vec<_>, _) = (formulas.chain(products)).partition(|ptx| {
+        !["c64", "any", "single"]
+            .iter()
+            .any(|part| ptx.name.contains(part))
+    });
+    let others = [series::MODULE]
+        .into_iter()
+        .chain(lines::MODULES[..5].iter().copied());
     #[cfg(feature = "linalg")]
     let others = others.chain(super::linalg::modules());
     usual.into_iter().chain(others).chain(rare).collect()
@@ -119,7 +126,7 @@ impl Shipped {
         };
         thread::scope(|scope| {
             let cores = thread::available_parallelism().map_or(1, usize::from);
-            for _ in 1..cores.min(if std::env::var("K_NONE").is_ok() { 0 } else { 16 }) {
+            for _ in 1..cores.min(16) {
                 let _ = thread::Builder::new().spawn_scoped(scope, compile);
             }
             let result = work();
@@ -135,12 +142,15 @@ impl Shipped {
         let load = |cubin: &Cubin| Module::load(&self.device, cubin)?.kernel("run");
         let kernel = match &*progress {
             Progress::Loaded(kernel) => return Ok(kernel.clone()),
-            Progress::Compiled(cubin) => self.counters.wait(|counts| &mut counts.shipped, || load(cubin)),
+            Progress::Compiled(cubin) => self
+                .counters
+                .wait(|counts| &mut counts.shipped, || load(cubin)),
             Progress::Nothing => {
                 let text = self.text(ptx, parameter_bytes).into_bytes_with_nul();
                 // SAFETY: this is whole PTX text, with a NUL at its end.
                 let text = unsafe { Cubin::from_bytes(text) };
-                self.counters.wait(|counts| &mut counts.shipped, || load(&text))
+                self.counters
+                    .wait(|counts| &mut counts.shipped, || load(&text))
             }
         }?;
         *progress = Progress::Loaded(kernel.clone());

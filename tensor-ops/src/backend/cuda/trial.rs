@@ -155,6 +155,7 @@ impl<'a> Trial<'a> {
                 DType::F16 | DType::Bf16 => 2e-2,
                 DType::F32 | DType::C64 => 1e-4,
                 DType::F64 | DType::C128 => 1e-11,
+                DType::I64 | DType::I32 | DType::U8 | DType::Bool => 0.0,
             };
             let close = f64::from(largest[0]) <= tolerance * self.typical.max(largest[1].into());
             if !close {

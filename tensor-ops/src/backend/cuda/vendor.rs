@@ -77,7 +77,7 @@ fn describe(
             .iter()
             .map(|&mode| operand.strides[mode].unsigned_abs()),
     );
-    let data_type = with_element!(operand.dtype, T => <T as Element>::DTYPE);
+    let data_type = with_element!(floating operand.dtype, T => <T as Element>::DTYPE);
     let tensor = TensorDescriptor::create_with_strides(
         &shared.handle,
         &shape,
@@ -154,7 +154,7 @@ impl CutensorPlan {
             Scalar::ZERO
         };
         let [alpha, beta]: [Complex64; 2] = [scalars[0].to(), beta.to()];
-        with_element!(self.dtype, T => {
+        with_element!(floating self.dtype, T => {
             let (a, b) = (memory.inputs[0].cast::<T>()?, memory.inputs[1].cast::<T>()?);
             let out = memory.outputs[0].view_mut().cast::<T>()?;
             self.plan.run(stream, (alpha, a, b), (beta, out), memory.workspace)

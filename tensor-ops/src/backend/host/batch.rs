@@ -24,7 +24,7 @@ impl Decomposition {
             false => self.compute::<f64>(backend, inputs),
         }?;
         for (place, ([m, n], dtype)) in self.results().into_iter().enumerate() {
-            with_element!(dtype, T => {
+            with_element!(floating dtype, T => {
                 let mut all: Vec<T> = host_zeros(self.batch * m * n)?;
                 for (item, (slots, parts)) in all.chunks_mut(m * n).zip(&results).enumerate() {
                     for (slot, &value) in slots.iter_mut().zip(&parts[place]) {
@@ -49,10 +49,12 @@ impl Decomposition {
         inputs: &[Bytes<'_>],
     ) -> Result<Vec<Vec<Elements>>> {
         // The system may grant each allocation, yet not have them all. They take at least this.
-        check_room((self.bytes() / self.dtype.size() as f64 * 2.0 * size_of::<W>() as f64) as usize)?;
+        check_room(
+            (self.bytes() / self.dtype.size() as f64 * 2.0 * size_of::<W>() as f64) as usize,
+        )?;
         let items = self.inputs();
         let read = |(bytes, &([m, n], dtype)): (&Bytes<'_>, &Item)| {
-            with_element!(dtype, T => {
+            with_element!(floating dtype, T => {
                 let mut given: Vec<T> = host_zeros(self.batch * m * n)?;
                 backend.download(bytes.clone(), bytemuck::cast_slice_mut(&mut given))?;
                 let mut wide: Vec<W> = host_zeros(given.len())?;
@@ -90,8 +92,12 @@ fn finite<W: Double>(elements: &[W], [m, n]: [usize; 2], kind: Option<Kind>) -> 
         _ if mirrors && row == column => {
             W::from_f64_impl(W::real_part_impl(&elements[row * n + row]))
         }
-        Some(Kind::Solve { part: Some(part), .. }) if row == column && part.is_unit() => W::one_impl(),
-        Some(Kind::Solve { part: Some(part), .. }) if row != column && (row > column) != part.is_lower() => W::zeroed(),
+        Some(Kind::Solve {
+            part: Some(part), ..
+        }) if row == column && part.is_unit() => W::one_impl(),
+        Some(Kind::Solve {
+            part: Some(part), ..
+        }) if row != column && (row > column) != part.is_lower() => W::zeroed(),
         _ => elements[row * n + column],
     })?;
     match a.is_all_finite() {

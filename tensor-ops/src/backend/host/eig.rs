@@ -21,9 +21,23 @@ fn of_real(a: &Mat<Complex64>) -> Attempt<Option<Pairs>> {
     let (mut re, mut im) = (Diag::zeros(order), Diag::zeros(order));
     let mut packed = matrix(a.shape(), |_, _| 0.0)?;
     let (left, right) = (ComputeEigenvectors::No, ComputeEigenvectors::Yes);
-    let mut buffer = scratch(a.rb(), evd::evd_scratch::<f64>(order, left, right, par, defaults))?;
+    let mut buffer = scratch(
+        a.rb(),
+        evd::evd_scratch::<f64>(order, left, right, par, defaults),
+    )?;
     let (stack, right) = (MemStack::new(&mut buffer), Some(packed.as_mut()));
-    if evd::evd_real(a.rb(), re.as_mut(), im.as_mut(), None, right, par, stack, defaults).is_err() {
+    if evd::evd_real(
+        a.rb(),
+        re.as_mut(),
+        im.as_mut(),
+        None,
+        right,
+        par,
+        stack,
+        defaults,
+    )
+    .is_err()
+    {
         return Ok(None);
     }
     // A pair's columns are the real and the imaginary part of its first vector.
@@ -44,7 +58,10 @@ fn of_real(a: &Mat<Complex64>) -> Attempt<Option<Pairs>> {
 
 fn of_complex(a: &Mat<Complex64>) -> Attempt<Option<Pairs>> {
     let (order, par, defaults) = (a.nrows(), parallelism(), Default::default());
-    let (mut values, mut vectors) = (Diag::zeros(order), matrix(a.shape(), |_, _| Complex64::ZERO)?);
+    let (mut values, mut vectors) = (
+        Diag::zeros(order),
+        matrix(a.shape(), |_, _| Complex64::ZERO)?,
+    );
     let (left, right) = (ComputeEigenvectors::No, ComputeEigenvectors::Yes);
     let request = evd::evd_scratch::<Complex64>(order, left, right, par, defaults);
     let mut buffer = scratch(a.rb(), request)?;
@@ -74,12 +91,17 @@ fn balance(a: &mut Mat<Complex64>) -> Vec<f64> {
 }
 
 pub(super) fn eig<W: Double>(given: Mat<W>) -> Attempt<Vec<Elements>> {
-    let mut a = matrix(given.shape(), |row, column| given[(row, column)].to_complex())?;
+    let mut a = matrix(given.shape(), |row, column| {
+        given[(row, column)].to_complex()
+    })?;
     let (outer, rows) = (normalize(a.as_mut()), balance(&mut a));
     let (inner, order) = (normalize(a.as_mut()), a.nrows());
     let tolerance = 256.0 * f64::EPSILON * order as f64 * a.norm_l2();
     // The library's answer is checked. For a real matrix, the complex iteration is a second chance.
-    for method in [of_real, of_complex].into_iter().skip(W::DTYPE.is_complex().into()) {
+    for method in [of_real, of_complex]
+        .into_iter()
+        .skip(W::DTYPE.is_complex().into())
+    {
         let Some((values, mut vectors)) = method(&a)? else {
             continue;
         };

@@ -12,9 +12,9 @@ use faer::{Accum, Mat, MatMut};
 use super::dense::{Double, matrix, scratch, threads_for};
 use super::spectral::normalize;
 use super::{Attempt, Elements, row_major};
-use crate::{Complex64, Triangle};
 use crate::base::host_memory::host_zeros;
 use crate::ir::fault::Fault;
+use crate::{Complex64, Triangle};
 
 fn larger_part<W: Double>(element: W) -> f64 {
     let z = element.to_complex();
@@ -35,7 +35,9 @@ fn eliminate<W: Double>(mut a: MatMut<'_, W>, columns: Range<usize>, pivots: &mu
     if end - start == 1 {
         let size = |row: &usize| larger_part(a[(*row, start)]);
         let rows = (start..a.nrows()).rev();
-        let pivot = rows.max_by(|x, y| size(x).total_cmp(&size(y))).unwrap_or(start);
+        let pivot = rows
+            .max_by(|x, y| size(x).total_cmp(&size(y)))
+            .unwrap_or(start);
         pivots.push(pivot);
         faer::perm::swap_rows_idx(a.rb_mut(), start, pivot);
         // The reciprocal of a tiny pivot would overflow.
@@ -101,7 +103,13 @@ pub(super) fn lu<W: Double>(a: Mat<W>) -> Attempt<Vec<Elements>> {
     for (column, row) in lu.rows().into_iter().enumerate() {
         permutation[row * height + column] = Complex64::ONE;
     }
-    let lower = |z, row, column| if row > column { z } else { f64::from(row == column).into() };
+    let lower = |z, row, column| {
+        if row > column {
+            z
+        } else {
+            f64::from(row == column).into()
+        }
+    };
     let upper = |z, row, column: usize| match row <= column {
         true => z * lu.scales[column],
         false => Complex64::ZERO,
@@ -134,7 +142,11 @@ pub(super) fn determinant<W: Double>(a: Mat<W>, logarithm: bool) -> Attempt<Vec<
     Ok(vec![vec![sign], vec![log.into()]])
 }
 
-pub(super) fn solve<W: Double>(mut a: Mat<W>, part: Option<Triangle>, mut x: Mat<W>) -> Attempt<Vec<Elements>> {
+pub(super) fn solve<W: Double>(
+    mut a: Mat<W>,
+    part: Option<Triangle>,
+    mut x: Mat<W>,
+) -> Attempt<Vec<Elements>> {
     let (order, par) = (a.nrows(), threads_for(a.nrows() * a.nrows() * x.ncols()));
     scratch(a.rb(), faer::dyn_stack::StackReq::EMPTY)?;
     let right = column_scales(&mut x);

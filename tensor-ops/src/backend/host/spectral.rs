@@ -19,7 +19,10 @@ pub(super) fn normalize<W: Double>(mut a: MatMut<'_, W>) -> f64 {
 
 pub(super) fn qr<W: Double>(mut a: Mat<W>) -> Attempt<Vec<Elements>> {
     // Each column can have its own scale.
-    let scales = Vec::from_iter(a.col_iter_mut().map(|column| normalize(column.as_mat_mut())));
+    let scales = Vec::from_iter(
+        a.col_iter_mut()
+            .map(|column| normalize(column.as_mat_mut())),
+    );
     let [q, r] = dense::qr(a)?;
     let phase = |k: usize| match r[(k, k)].to_complex() {
         z if z.norm() < 1e-290 => Complex64::ONE,
@@ -37,7 +40,9 @@ pub(super) fn qr<W: Double>(mut a: Mat<W>) -> Attempt<Vec<Elements>> {
 pub(super) fn svd<W: Double>(mut a: Mat<W>, rank: usize) -> Attempt<Vec<Elements>> {
     let (scale, wide) = (normalize(a.as_mut()), a.nrows() < a.ncols());
     if wide {
-        a = matrix((a.ncols(), a.nrows()), |row, column| W::conj_impl(&a[(column, row)]))?;
+        a = matrix((a.ncols(), a.nrows()), |row, column| {
+            W::conj_impl(&a[(column, row)])
+        })?;
     }
     let (u, values, v) = dense::svd(a)?;
     let [u, v] = if wide { [v, u] } else { [u, v] };
@@ -61,7 +66,10 @@ pub(super) fn eigh<W: Double>(
     }
     let sorted = |_, row, column: usize| vectors[(row, order[column])].to_complex();
     Ok(vec![
-        order.iter().map(|&at| (values[at] * scale).into()).collect(),
+        order
+            .iter()
+            .map(|&at| (values[at] * scale).into())
+            .collect(),
         row_major(vectors.subcols(0, rank), sorted)?,
     ])
 }

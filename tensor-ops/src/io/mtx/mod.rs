@@ -207,7 +207,7 @@ impl Matrix {
             return Ok(());
         }
         for (position, &part) in self.parts.iter().enumerate() {
-            narrow::<T>(part.into()).map_err(|problem| {
+            narrow::<T>(crate::base::Scalar::F64(part)).map_err(|problem| {
                 let entry = position / self.field.parts();
                 let place = match &self.places {
                     Some(places) => Some([places.rows.at(entry), places.columns.at(entry)]),

@@ -58,6 +58,12 @@ impl Writer {
         let field = self.field.unwrap_or(Field::of(O::Element::DTYPE));
         let (pattern, stored) = (operand.input.pattern(), operand.view());
         let values = stored.to_vec()?;
+        if O::Element::DTYPE == crate::DType::I64 {
+            let exact = |&value| {
+                crate::base::dtype::narrow::<f64>(crate::base::Scalar::of(value)).map(drop)
+            };
+            values.iter().try_for_each(exact).map_err(unfit)?;
+        }
         let value = |position: usize| match field {
             Field::Pattern => Complex64::ONE,
             _ => values[position].to_complex(),

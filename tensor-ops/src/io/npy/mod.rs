@@ -21,7 +21,7 @@ use std::io::{Read, Write};
 
 use npyz::WriterBuilder;
 
-use crate::base::dtype::{narrow, unravel};
+use crate::base::dtype::{narrow, overwrite, unravel};
 use crate::base::{check_room, convert};
 use crate::tensor::blocks::blocks;
 use crate::{AsOperand, DType, Device, Element, Result, Tensor, TensorView};
@@ -83,7 +83,12 @@ impl Array {
         &self.header.shape
     }
 
-    /// The element type that suits the file. For booleans, integers and long doubles it is f64.
+    /// The element type whose bits the file holds, if there is one.
+    pub fn stored_dtype(&self) -> Option<DType> {
+        self.header.number.stored_dtype()
+    }
+
+    /// The floating-point type that suits the file. For booleans, integers and long doubles it is f64.
     pub fn dtype(&self) -> DType {
         self.header.number.dtype()
     }
@@ -102,15 +107,16 @@ impl Array {
             position = axes.fold(0, |position, (index, extent)| position * extent + index);
         }
         let bytes = &self.data[position * number.size()..][..number.size()];
-        number.decode(bytes, false)
+        number.scalar(bytes, false).and_then(narrow)
     }
 
     /// Converts the values to `T`, rounding them if it is narrower, and moves them to a device.
     ///
     /// # Errors
     ///
-    /// If the file is complex and `T` is real, or if it holds an integer that f64 does not, or a
-    /// finite number that is too large for `T`. The error names the element.
+    /// If the file is complex and `T` is real, or if it holds a finite number that is too large for
+    /// `T`. Also if it holds an integer that f64 does not, or if `T` is an integer type, any number that `T` does not.
+    /// The error names the element.
     pub fn into_tensor<T: Element>(self, device: &Device) -> Result<Tensor<T>> {
         let Self { header, mut data } = self;
         let (mut shape, number, column_major) = (header.shape, header.number, header.column_major);
@@ -131,12 +137,15 @@ impl Array {
         let backwards = |len| blocks(len).rev();
         let stored = Tensor::from_blocks(device, &shape, backwards, |block, values| {
             let start = block.start * number.size();
-            if number.is_exactly(T::DTYPE) && cfg!(target_endian = "little") {
-                bytemuck::cast_slice_mut(values).copy_from_slice(&data[start..]);
+            if number.stored_dtype() == Some(T::DTYPE) && cfg!(target_endian = "little") {
+                overwrite(values, |to| {
+                    to.copy_from_slice(&data[start..]);
+                    Ok(())
+                })?;
             } else {
                 let elements = block.zip(data[start..].chunks_exact(number.size()));
                 for (value, (position, bytes)) in values.iter_mut().zip(elements) {
-                    let converted = number.decode(bytes, true).and_then(narrow);
+                    let converted = number.scalar(bytes, true).and_then(narrow);
                     *value = converted.map_err(|problem| unfit(position, problem))?;
                 }
             }
@@ -189,7 +198,13 @@ fn write_packed<T: Element>(writer: &mut dyn Write, view: TensorView<'_, T>) -> 
 
 /// NumPy's name for a type, without the byte order.
 pub(crate) fn kind(dtype: DType) -> String {
-    let letter = if dtype.is_complex() { 'c' } else { 'f' };
+    let letter = match dtype {
+        DType::C64 | DType::C128 => 'c',
+        DType::I64 | DType::I32 => 'i',
+        DType::U8 => 'u',
+        DType::Bool => 'b',
+        _ => 'f',
+    };
     format!("{letter}{}", dtype.size())
 }
 

@@ -6,6 +6,8 @@ use npyz::{TypeChar, TypeStr};
 use num_complex::Complex64;
 
 use crate::DType;
+use crate::base::Scalar;
+use crate::base::dtype::inexact;
 
 #[derive(Clone, Copy)]
 pub(super) struct Number {
@@ -35,29 +37,35 @@ impl Number {
         }
     }
 
-    /// Whether a `dtype` has the same bits.
-    pub(super) fn is_exactly(self, dtype: DType) -> bool {
-        matches!(self.kind, Float | Complex) && self.dtype() == dtype && self.size() == dtype.size()
+    /// The type that has the same bits.
+    pub(super) fn stored_dtype(self) -> Option<DType> {
+        match (self.kind, self.part_size) {
+            (Float | Complex, _) => Some(self.dtype()).filter(|dtype| dtype.size() == self.size()),
+            (Int, 8) => Some(DType::I64),
+            (Int, 4) => Some(DType::I32),
+            (Uint, 1) => Some(DType::U8),
+            (Bool, 1) => Some(DType::Bool),
+            _ => None,
+        }
     }
 
     /// The value of [`Self::size`] little-endian bytes. A long double is rounded only if `may_round`.
-    pub(super) fn decode(self, bytes: &[u8], may_round: bool) -> Result<Complex64, String> {
+    pub(super) fn scalar(self, bytes: &[u8], may_round: bool) -> Result<Scalar, String> {
         let real = |bytes| real(bytes, may_round);
         let (first, second) = bytes.split_at(self.part_size);
         let unused = 128 - 8 * self.part_size;
         let integer = match self.kind {
-            Float => return Ok(real(first)?.into()),
-            Complex => return Ok(Complex64::new(real(first)?, real(second)?)),
+            Float => return real(first).map(Scalar::F64),
+            Complex => return Ok(Scalar::C128(Complex64::new(real(first)?, real(second)?))),
             Bool => i128::from(little_endian(first) != 0),
             Int => (little_endian(first) as i128) << unused >> unused,
             _ => little_endian(first) as i128,
         };
-        if integer as f64 as i128 != integer {
-            return Err(format!(
-                "the integer {integer} has no exact f64 value; save the array as floating point to accept rounding"
-            ));
+        match i64::try_from(integer) {
+            Ok(whole) => Ok(Scalar::I64(whole)),
+            Err(_) if integer as f64 as i128 == integer => Ok(Scalar::F64(integer as f64)),
+            Err(_) => Err(inexact(integer)),
         }
-        Ok((integer as f64).into())
     }
 }
 

@@ -1,13 +1,12 @@
 //! The gradient of an einsum: forwards along its path as far as is needed, then backwards.
 
-use super::bind::Bound;
 use super::job::Job;
 use super::lower::{Lowering, network};
 use super::term::Term;
 use crate::ir::{Buffer, Coefficient, Program};
 use crate::ops::View;
 use crate::order::Path;
-use crate::{Einsum, Precision, Result};
+use crate::{Precision, Result};
 
 /// The inputs are the operands and then the cotangent, which is the job's output. None of them repeats
 /// elements. The outputs, which it gives too, are the packed gradients of the operands `of`.
@@ -76,31 +75,4 @@ pub(super) fn lower(job: &Job<'_>, path: &Path, of: &[usize]) -> Result<(Program
         }
     }
     Ok((lowering.program, results))
-}
-
-impl Einsum {
-    /// The einsum that gives the gradient of one operand from the others, conjugated, and then the
-    /// cotangent. It serves beside sparse operands. The operand must have each of its labels once, and in full.
-    pub(crate) fn reversed(&self, inputs: &[View], operand: usize) -> Result<Self> {
-        let shapes: Vec<&[usize]> = inputs.iter().map(View::shape).collect();
-        let bound = Bound::new(&self.expression, &shapes)?;
-        let (mut terms, extents) = (bound.inputs, bound.extents);
-        if operand >= inputs.len() || inputs[operand].pattern.is_some() {
-            bail!(Sparse: "operand {operand} is not a dense operand; take a sparse one's gradient \
-                as an einsum that samples it");
-        }
-        let own = terms.remove(operand);
-        terms.push(bound.output);
-        let plain = |(axis, label): (usize, &usize)| {
-            extents[*label] == shapes[operand][axis]
-                && !own[..axis].contains(label)
-                && terms.iter().flatten().any(|other| other == label)
-        };
-        if !own.iter().enumerate().all(plain) {
-            bail!(Sparse: "operand {operand} is broadcast, or has a label twice or to itself, so \
-                it has no gradient beside sparse operands");
-        }
-        let reversed = Self::from_labels(terms, Some(&own))?.precision(self.settings.precision);
-        Ok(reversed.deterministic(self.settings.deterministic))
-    }
 }

@@ -196,7 +196,12 @@ impl<'a> Lowering<'a> {
             precision: self.precision,
             accumulate: beta.is_some(),
         };
-        let problem = Problem::Contraction(problem).normalized();
+        // No product kernel takes integers.
+        let problem = match self.signature.dtype.is_integral() {
+            true => Problem::MapReduce(problem.as_formula(true)),
+            false => Problem::Contraction(problem),
+        }
+        .normalized();
         let scalars = [alpha, beta.unwrap_or(Coefficient::ZERO)];
         let description = self.describe(&[a, b], out);
         self.push(Workload::Dense(problem), &[a, b], out, scalars, description);

@@ -1,10 +1,10 @@
 //! The matrix exponential, by scaling, a Padé approximant of degree 13, and squaring.
 
 use crate::ir::decomposition::Kind;
+use crate::ops::View;
 use crate::ops::builder::Builder;
 use crate::ops::fused::{Pass, Symbol};
 use crate::ops::reduce::Fold;
-use crate::ops::View;
 use crate::{BinaryOp, DType, Reduction, Result, UnaryOp};
 
 /// The size up to which the approximant is right to the rounding of f64 (Al-Mohy and Higham, 2009).
@@ -12,12 +12,16 @@ const REACH: f64 = 4.25;
 
 /// The coefficient of this power in the approximant's numerator.
 fn coefficient(power: usize) -> f64 {
-    (0..power).fold(1.0, |before, k| before * (13 - k) as f64 / ((26 - k) * (k + 1)) as f64)
+    (0..power).fold(1.0, |before, k| {
+        before * (13 - k) as f64 / ((26 - k) * (k + 1)) as f64
+    })
 }
 
 /// The largest sum of magnitudes in a column of each matrix.
 fn norm(builder: &mut dyn Builder, a: &View) -> Result<View> {
-    let sums = builder.fold(Fold::Plain(Reduction::Sum), &[1], |pass| pass.read(a).map(UnaryOp::Abs).cast(DType::F64))?;
+    let sums = builder.fold(Fold::Plain(Reduction::Sum), &[1], |pass| {
+        pass.read(a).map(UnaryOp::Abs).cast(DType::F64)
+    })?;
     builder.fold(Fold::Plain(Reduction::Max), &[2], |pass| pass.read(&sums))
 }
 
@@ -27,7 +31,10 @@ fn log2(x: Symbol<'_>) -> Symbol<'_> {
 
 /// `x · 2^(power · exponent)`
 fn scaled<'p>(pass: &'p Pass, x: &View, exponent: Symbol<'p>, power: f64) -> Symbol<'p> {
-    pass.read(x) * exponent.like(2.0).with(BinaryOp::Power, exponent * exponent.like(power))
+    pass.read(x)
+        * exponent
+            .like(2.0)
+            .with(BinaryOp::Power, exponent * exponent.like(power))
 }
 
 /// It computes in double precision, since the squarings multiply every error.
@@ -54,7 +61,9 @@ pub(super) fn exponential(builder: &mut dyn Builder, given: &View) -> Result<Vie
     })?;
     let mut powers = vec![builder.identity(&a)?];
     for (x, power) in [(&square, 2.0), (&fourth, 4.0), (&sixth, 6.0)] {
-        powers.push(builder.map(|pass| scaled(pass, x, pass.read(&most) - pass.read(&halvings), power))?);
+        powers.push(
+            builder.map(|pass| scaled(pass, x, pass.read(&most) - pass.read(&halvings), power))?,
+        );
     }
     let a = builder.map(|pass| scaled(pass, &a, pass.read(&halvings), -1.0))?;
 
@@ -62,8 +71,15 @@ pub(super) fn exponential(builder: &mut dyn Builder, given: &View) -> Result<Vie
     let mut parts = Vec::new();
     for parity in 0..2 {
         fn terms<'p>(pass: &'p Pass, powers: &[View], first: usize) -> Symbol<'p> {
-            let term = |(index, x)| pass.read(x) * pass.constant(coefficient(first + 2 * index), DType::F64);
-            powers.iter().enumerate().map(term).reduce(|sum, term| sum + term).expect("there are terms")
+            let term = |(index, x)| {
+                pass.read(x) * pass.constant(coefficient(first + 2 * index), DType::F64)
+            };
+            powers
+                .iter()
+                .enumerate()
+                .map(term)
+                .reduce(|sum, term| sum + term)
+                .expect("there are terms")
         }
         let high = builder.map(|pass| terms(pass, &powers[1..], 8 + parity))?;
         let high = builder.matmul(&powers[3], &high)?;

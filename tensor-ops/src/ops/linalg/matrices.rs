@@ -34,11 +34,21 @@ impl Matrices {
         let groups = [batch.to_vec(), rows.to_vec(), others.collect()];
         let axes = groups.concat();
         if axes.len() != rank {
-            let batch = if batch.is_empty() { String::new() } else { format!("batch {batch:?} and ") };
+            let batch = if batch.is_empty() {
+                String::new()
+            } else {
+                format!("batch {batch:?} and ")
+            };
             bail!(Shape: "{batch}rows {rows:?} have an axis that is repeated, or that shape {shape:?} lacks");
         }
-        let [batch, rows, columns] = groups.map(|axes| axes.iter().map(|&axis| shape[axis]).collect());
-        Ok(Groups { axes, batch, rows, columns })
+        let [batch, rows, columns] =
+            groups.map(|axes| axes.iter().map(|&axis| shape[axis]).collect());
+        Ok(Groups {
+            axes,
+            batch,
+            rows,
+            columns,
+        })
     }
 }
 
@@ -63,6 +73,9 @@ impl Groups {
 
     /// The tensor with those three axes.
     pub(super) fn matrices(&self, builder: &mut dyn Builder, a: &View) -> Result<View> {
-        builder.reshape(&a.changed(|layout| layout.permute(&self.axes))?, &self.size())
+        builder.reshape(
+            &a.changed(|layout| layout.permute(&self.axes))?,
+            &self.size(),
+        )
     }
 }

@@ -11,10 +11,10 @@ use ordered_float::OrderedFloat;
 use super::builder::{Builder, Expansion};
 use super::generate::Generate;
 use super::{Arguments, Op, Rules, View};
-use crate::{BinaryOp, DType, Result, Triangle};
+use crate::ir::Program;
 use crate::ir::decomposition::Kind;
 use crate::ir::truncation::Truncation;
-use crate::ir::{Coefficient, Program};
+use crate::{Result, Triangle};
 pub(crate) use decompose::Decompose;
 use matrices::Groups;
 pub use matrices::Matrices;
@@ -34,7 +34,9 @@ pub(crate) enum Function {
     Eig,
     Cholesky,
     Lu,
-    Determinant { logarithm: bool },
+    Determinant {
+        logarithm: bool,
+    },
     Solve(Option<Triangle>),
     Inverse,
     /// With a second input, its product with that. Without a cut-off it takes that of rounding.
@@ -45,28 +47,50 @@ pub(crate) enum Function {
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Linalg {
-    function: Function,
-    matrices: Matrices,
+    pub(super) function: Function,
+    pub(super) matrices: Matrices,
     steps: Expansion,
 }
 
 impl Op {
     pub(crate) fn linalg(function: Function, matrices: Matrices) -> Self {
         let steps = Expansion::default();
-        Self::Linalg(Box::new(Linalg { function, matrices, steps }))
+        Self::Linalg(Box::new(Linalg {
+            function,
+            matrices,
+            steps,
+        }))
+    }
+}
+
+impl Linalg {
+    /// `compute` takes and gives operands with the axes batch, rows and columns.
+    pub(super) fn write(
+        &self,
+        builder: &mut dyn Builder,
+        inputs: &[View],
+        compute: impl FnOnce(&mut dyn Builder, &[View]) -> Result<Vec<View>>,
+    ) -> Result<Vec<View>> {
+        let groups = self.matrices.group(inputs[0].shape())?;
+        let (inputs, others) = self.function.operands(builder, &groups, inputs)?;
+        let results = compute(builder, &inputs)?;
+        let shapes = self.function.shapes(&groups, &others, &results);
+        results
+            .iter()
+            .zip(shapes)
+            .map(|(result, shape)| builder.reshape(result, &shape))
+            .collect()
     }
 }
 
 impl Rules for Linalg {
     fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
-        let (function, groups) = (self.function, self.matrices.group(arguments.inputs[0].shape())?);
+        arguments.inputs[0].dtype.check_floating("linear algebra")?;
         let results;
         (self.steps, results) = Expansion::new(&arguments.inputs, |builder, inputs| {
-            let (inputs, others) = function.operands(builder, &groups, inputs)?;
-            let results = function.compute(builder, &inputs)?;
-            let shapes = function.shapes(&groups, &others, &results);
-            let shaped = |(result, shape): (&View, Vec<usize>)| builder.reshape(result, &shape);
-            results.iter().zip(shapes).map(shaped).collect()
+            self.write(builder, inputs, |builder, operands| {
+                self.function.compute(builder, operands)
+            })
         })?;
         Ok(results)
     }
@@ -79,9 +103,31 @@ impl Rules for Linalg {
 
 impl Function {
     /// The inputs with the axes batch, rows and columns, and the extents that number the right-hand sides.
-    fn operands(self, builder: &mut dyn Builder, groups: &Groups, inputs: &[View]) -> Result<(Vec<View>, Vec<usize>)> {
-        let (Groups { batch, rows, columns, .. }, [items, m, n]) = (groups, groups.size());
-        let any_shape = matches!(self, Self::Qr | Self::Lq | Self::Svd(_) | Self::SingularValues | Self::Lu | Self::Pseudoinverse(_) | Self::Polar);
+    fn operands(
+        self,
+        builder: &mut dyn Builder,
+        groups: &Groups,
+        inputs: &[View],
+    ) -> Result<(Vec<View>, Vec<usize>)> {
+        let (
+            Groups {
+                batch,
+                rows,
+                columns,
+                ..
+            },
+            [items, m, n],
+        ) = (groups, groups.size());
+        let any_shape = matches!(
+            self,
+            Self::Qr
+                | Self::Lq
+                | Self::Svd(_)
+                | Self::SingularValues
+                | Self::Lu
+                | Self::Pseudoinverse(_)
+                | Self::Polar
+        );
         if m != n && !any_shape {
             bail!(Shape: "rows {rows:?} and columns {columns:?} do not make a square matrix");
         }
@@ -90,9 +136,19 @@ impl Function {
             return Ok((operands, rows.clone()));
         };
         let (found, is_metric) = (second.shape(), matches!(self, Self::Eigh));
-        let expected = if is_metric { inputs[0].shape().to_vec() } else { [&batch[..], rows].concat() };
-        let Some(others) = (found.strip_prefix(&expected[..])).filter(|rest| !is_metric || rest.is_empty()) else {
-            let need = if is_metric { "be" } else { "start with the batch and the rows," };
+        let expected = if is_metric {
+            inputs[0].shape().to_vec()
+        } else {
+            [&batch[..], rows].concat()
+        };
+        let Some(others) =
+            (found.strip_prefix(&expected[..])).filter(|rest| !is_metric || rest.is_empty())
+        else {
+            let need = if is_metric {
+                "be"
+            } else {
+                "start with the batch and the rows,"
+            };
             bail!(ShapeMismatch { expected: &expected[..], found: found }:
                 "the second operand's shape {found:?} should {need} {expected:?}");
         };
@@ -112,17 +168,24 @@ impl Function {
         };
         let sides: &[[&[usize]; 2]] = match self {
             Self::Qr | Self::Lq | Self::Cholesky => &[[rows, new], [new, columns]],
-            Self::Svd(_) | Self::TruncatedEigh(_) => &[[rows, new], [new, &[]], [new, columns], [&[2], &[]]],
-            Self::SingularValues | Self::Eigenvalues | Self::Eigh | Self::Eig => &[[new, &[]], [rows, new]],
+            Self::Svd(_) | Self::TruncatedEigh(_) => {
+                &[[rows, new], [new, &[]], [new, columns], [&[2], &[]]]
+            }
+            Self::SingularValues | Self::Eigenvalues | Self::Eigh | Self::Eig => {
+                &[[new, &[]], [rows, new]]
+            }
             Self::Lu => &[[rows, &[m]], [&[m], new], [new, columns]],
             Self::Determinant { .. } => &[[&[], &[]], [&[], &[]]],
             Self::Solve(_) | Self::Inverse | Self::Pseudoinverse(_) => &[[columns, others]],
             Self::Exponential | Self::Polar => &[[rows, columns], [columns, columns]],
         };
-        (sides.iter().map(|[first, second]| [&groups.batch[..], first, second].concat())).collect()
+        (sides
+            .iter()
+            .map(|[first, second]| [&groups.batch[..], first, second].concat()))
+        .collect()
     }
 
-    fn compute(self, builder: &mut dyn Builder, inputs: &[View]) -> Result<Vec<View>> {
+    pub(super) fn compute(self, builder: &mut dyn Builder, inputs: &[View]) -> Result<Vec<View>> {
         let (a, second) = (&inputs[0], inputs.get(1));
         let (rank, by_magnitude) = (a.shape()[1].min(a.shape()[2]), false);
         Ok(match self {
@@ -136,20 +199,41 @@ impl Function {
             Self::SingularValues => builder.decompose::<1>(Kind::Svd { rank: 0 }, &[a])?.into(),
             Self::Eigh => match second {
                 Some(metric) => spectral::generalized(builder, a, metric)?,
-                None => builder.decompose::<2>(Kind::Eigh { rank, by_magnitude }, &[a])?.into(),
+                None => builder
+                    .decompose::<2>(Kind::Eigh { rank, by_magnitude }, &[a])?
+                    .into(),
             },
-            Self::Eigenvalues => builder.decompose::<1>(Kind::Eigh { rank: 0, by_magnitude }, &[a])?.into(),
+            Self::Eigenvalues => builder
+                .decompose::<1>(
+                    Kind::Eigh {
+                        rank: 0,
+                        by_magnitude,
+                    },
+                    &[a],
+                )?
+                .into(),
             Self::Eig => builder.decompose::<2>(Kind::Eig, &[a])?.into(),
             Self::Cholesky => builder.decompose::<1>(Kind::Cholesky, &[a])?.into(),
             Self::Lu => builder.decompose::<3>(Kind::Lu, &[a])?.into(),
-            Self::Determinant { logarithm: logarithm @ false } => builder.decompose::<1>(Kind::Determinant { logarithm }, &[a])?.into(),
-            Self::Determinant { logarithm } => builder.decompose::<2>(Kind::Determinant { logarithm }, &[a])?.into(),
+            Self::Determinant {
+                logarithm: logarithm @ false,
+            } => builder
+                .decompose::<1>(Kind::Determinant { logarithm }, &[a])?
+                .into(),
+            Self::Determinant { logarithm } => builder
+                .decompose::<2>(Kind::Determinant { logarithm }, &[a])?
+                .into(),
             Self::Solve(part) => vec![builder.solve(a, part, &inputs[1])?],
             Self::Inverse => {
                 let identity = builder.identity(a)?;
                 vec![builder.solve(a, None, &identity)?]
             }
-            Self::Pseudoinverse(cutoff) => vec![spectral::pseudoinverse(builder, a, cutoff.map(f64::from), second)?],
+            Self::Pseudoinverse(cutoff) => vec![spectral::pseudoinverse(
+                builder,
+                a,
+                cutoff.map(f64::from),
+                second,
+            )?],
             Self::Exponential => vec![exponential::exponential(builder, a)?],
             Self::Polar => spectral::polar(builder, a)?,
         })
@@ -157,29 +241,15 @@ impl Function {
 }
 
 impl dyn Builder + '_ {
-    fn solve(&mut self, a: &View, part: Option<Triangle>, b: &View) -> Result<View> {
+    pub(super) fn solve(&mut self, a: &View, part: Option<Triangle>, b: &View) -> Result<View> {
         let columns = b.shape()[2];
-        self.decompose(Kind::Solve { columns, part }, &[a, b]).map(|[x]| x)
+        self.decompose(Kind::Solve { columns, part }, &[a, b])
+            .map(|[x]| x)
     }
 
     /// Identity matrices with the shape and the type of the square `like`.
-    fn identity(&mut self, like: &View) -> Result<View> {
+    pub(super) fn identity(&mut self, like: &View) -> Result<View> {
         let [one] = self.results(Generate::identity(like.shape()[2], like.dtype).0, &[])?;
         one.changed(|layout| layout.broadcast(like.shape(), like.dtype))
-    }
-
-    /// `x` where `keep` holds for the row less the column, and zero elsewhere.
-    fn band(&mut self, x: &View, keep: BinaryOp) -> Result<View> {
-        let mut places = Vec::new();
-        for &len in &x.shape()[1..] {
-            let (op, scalars) = Generate::arange(0.0, len as f64, 1.0, DType::F32)?;
-            let scalars = scalars.into_iter().map(Coefficient::Constant).collect();
-            let range = self.call(op, Vec::new(), scalars)?.remove(0);
-            places.push(self.reshape(&range, &[len, 1])?);
-        }
-        self.map(|pass| {
-            let (inside, x) = (pass.read(&places[0]).with(keep, pass.read(&places[1].transposed())), pass.read(x));
-            inside.cast(x.dtype()).select(x, x.like(0.0))
-        })
     }
 }

@@ -5,55 +5,51 @@ use super::bound::BoundFormula;
 use crate::ir::Node;
 use crate::ops::Op;
 use crate::ops::reduce::Fold;
+use crate::tensor::catalogue::{formula_methods, reductions};
 use crate::tensor::eager::Eager;
 use crate::tensor::operand::sealed::Sealed;
 use crate::{
-    AsOperand, Axes, Element, Reduction, Result, Tensor, TensorView, TensorViewMut, UnaryOp,
+    AsOperand, Axes, BinaryOp, Element, Reduction, Result, Tensor, TensorView, TensorViewMut,
+    UnaryOp,
 };
 
-/// Implements the short names for a type whose `$receiver` gives the formula `$taken`, or lends `$lent`.
-macro_rules! shorthands {
-    ($self:ident: $receiver:ty => $life:lifetime, $taken:expr, $lent:expr) => {
-        shorthands!(@ $self, $receiver, $life, $taken, $lent;
-            sqrt Sqrt, exp Exp, ln Ln, sin Sin, cos Cos, tanh Tanh, sigmoid Sigmoid, relu Relu;
-            sum sum_keep "sum" Fold::Plain(Reduction::Sum),
-            product product_keep "product" Fold::Plain(Reduction::Product),
-            max max_keep "greatest element" Fold::Plain(Reduction::Max),
-            min min_keep "least element" Fold::Plain(Reduction::Min),
-            mean mean_keep "mean" Fold::Mean);
-    };
-    (@ $self:ident, $receiver:ty, $life:lifetime, $taken:expr, $lent:expr; $($name:ident $op:ident),+;
-        $($reduce:ident $keep:ident $what:literal $fold:expr),+) => {
-        $(#[doc = concat!("The formula that applies [`UnaryOp::", stringify!($op), "`].")]
-        pub fn $name($self: $receiver) -> Expr<$life, T> {
-            $taken.unary(UnaryOp::$op)
-        })+
-
-        $(#[doc = concat!("The ", $what, " over `axes`, which the result lacks; see [`Expr::reduce`].")]
-        pub fn $reduce(&$self, axes: impl Axes) -> Result<Tensor<T>> {
-            $lent.fold($fold, axes, false)
+macro_rules! reduction {
+    ($reduce:ident $keep:ident $what:literal $fold:expr) => {
+        #[doc = concat!("The ", $what, " over `axes`, which the result lacks; see [`Expr::reduce`].")]
+        pub fn $reduce(&self, axes: impl Axes) -> Result<Tensor<T>> {
+            self.formula().fold($fold, axes, false)
         }
 
         #[doc = concat!("The ", $what, " over `axes`, which the result keeps with extent 1.")]
-        pub fn $keep(&$self, axes: impl Axes) -> Result<Tensor<T>> {
-            $lent.fold($fold, axes, true)
-        })+
+        pub fn $keep(&self, axes: impl Axes) -> Result<Tensor<T>> {
+            self.formula().fold($fold, axes, true)
+        }
     };
 }
 
 impl<'a, T: Element> Expr<'a, T> {
-    shorthands!(self: Self => 'a, self, self);
+    fn formula(&self) -> &Self {
+        self
+    }
+
+    formula_methods!(self: Self => self, Self, Expr<'a, bool>);
+    reductions!(reduction);
 }
 
 macro_rules! readable {
     ($($type:ty),+) => {$(
-        impl<T: Element> $type {
+        impl<'a, T: Element> $type {
             /// Starts an element-wise formula.
             pub fn expr(&self) -> Expr<'_, T> {
                 self.into()
             }
 
-            shorthands!(self: &Self => '_, self.expr(), self.expr());
+            fn formula(&self) -> Expr<'_, T> {
+                self.into()
+            }
+
+            formula_methods!(self: &'a Self => self.expr(), Expr<'a, T>, Expr<'a, bool>);
+            reductions!(reduction);
 
             /// The formula of each element's magnitude, as a real number.
             pub fn abs(&self) -> Expr<'_, T::Real> {

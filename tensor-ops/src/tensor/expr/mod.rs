@@ -16,9 +16,9 @@ use crate::ir::{Formula, Node};
 use crate::ops::Op;
 use crate::ops::map::Map;
 use crate::ops::reduce::Fold;
+use crate::tensor::catalogue::from_integers;
 use crate::{
-    AsOperand, BinaryOp, DType, Element, Reduction, Result, Tensor, TensorView, TensorViewMut,
-    UnaryOp,
+    AsOperand, BinaryOp, Element, Reduction, Result, Tensor, TensorView, TensorViewMut, UnaryOp,
 };
 use bound::{BoundFormula, Leaf};
 
@@ -131,6 +131,11 @@ impl<'a, T: Element> Expr<'a, T> {
         self.mixed(op, other.into())
     }
 
+    fn inverted(mut self) -> Self {
+        self.bound.formula.not(self.bound.formula.last());
+        self
+    }
+
     fn mixed<U, V: Element>(self, op: BinaryOp, other: Expr<'a, U>) -> Expr<'a, V> {
         let parts = [self.bound, other.bound];
         let apply = |formula: &mut Formula, [x, y]: [usize; 2]| formula.binary(op, x, y);
@@ -239,13 +244,17 @@ impl<T: Element> From<Tensor<T>> for Expr<'_, T> {
     }
 }
 
-/// The number is rounded to `T`. One outside the normal range of f16 stays an f32 beside it.
+/// The number is rounded to `T`. One outside the normal range of f16 stays an f32 beside it. An integer
+/// type must hold it exactly.
 impl<T: Element> From<f64> for Expr<'_, T> {
     fn from(value: f64) -> Self {
-        let fits = T::DTYPE != DType::F16 || half::f16::from_f64(value).is_normal();
-        Self::of_scalar(Scalar::F64(value).cast(if fits { T::DTYPE } else { DType::F32 }))
+        let mut bound = BoundFormula::default();
+        bound.scalars.push(bound.formula.number(value, T::DTYPE));
+        Self::new(bound)
     }
 }
+
+from_integers!(Expr<'_, T>);
 
 impl<R> From<Complex<R>> for Expr<'_, Complex<R>>
 where

@@ -1,8 +1,7 @@
 //! The arithmetic operators, which build an [`Expr`].
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
-
 use super::Expr;
+use crate::tensor::catalogue::{all_operators, number_operators};
 use crate::{
     AsOperand, BinaryOp, Complex32, Complex64, Element, Promote, Tensor, TensorView, UnaryOp,
 };
@@ -12,7 +11,7 @@ use crate::{
 macro_rules! operators {
     (@mixed $trait:ident $method:ident $op:ident, [$($name:ident: $bound:ident)?] $life:lifetime,
         $left:ty: $x:ty, $right:ty: $y:ty, $other:ty) => {
-        impl<'a, T: Promote<$other>, $($name: $bound)?> $trait<$right> for $left {
+        impl<'a, T: Promote<$other>, $($name: $bound)?> std::ops::$trait<$right> for $left {
             type Output = Expr<$life, T::Output>;
 
             fn $method(self, right: $right) -> Self::Output {
@@ -20,18 +19,7 @@ macro_rules! operators {
             }
         }
     };
-    ($operand:ty, $life:lifetime) => {
-        operators!($operand, $life, Add add Add, Sub sub Subtract, Mul mul Multiply, Div div Divide);
-
-        impl<'a, T: Element> Neg for $operand {
-            type Output = Expr<$life, T>;
-
-            fn neg(self) -> Self::Output {
-                Expr::from(self).unary(UnaryOp::Negate)
-            }
-        }
-    };
-    ($operand:ty, $life:lifetime, $($trait:ident $method:ident $op:ident),+) => {$(
+    ($operand:ty, $life:lifetime; $($trait:ident $method:ident $op:ident),+) => {$(
         operators!(@mixed $trait $method $op, [U: Element] 'a, $operand: T, Expr<'a, U>: U, U);
         operators!(@mixed $trait $method $op, [O: AsOperand] 'a, $operand: T, &'a O: O::Element, O::Element);
         operators!(@mixed $trait $method $op, [U: Element] 'a, $operand: T, TensorView<'a, U>: U, U);
@@ -40,27 +28,12 @@ macro_rules! operators {
         operators!(@mixed $trait $method $op, [] $life, $operand: T, Complex64: Complex64, Complex64);
         operators!(@mixed $trait $method $op, [] $life, Complex32: Complex32, $operand: T, Complex32);
         operators!(@mixed $trait $method $op, [] $life, Complex64: Complex64, $operand: T, Complex64);
-
-        impl<'a, T: Element> $trait<f64> for $operand {
-            type Output = Expr<$life, T>;
-
-            fn $method(self, right: f64) -> Self::Output {
-                Expr::from(self).binary(BinaryOp::$op, right)
-            }
-        }
-
-        impl<'a, T: Element> $trait<$operand> for f64 {
-            type Output = Expr<$life, T>;
-
-            fn $method(self, right: $operand) -> Self::Output {
-                Expr::from(self).binary(BinaryOp::$op, right)
-            }
-        }
+        number_operators!($trait $method $op, $operand, Expr<$life, T>);
     )+};
 }
 
-operators!(Expr<'a, T>, 'a);
-operators!(&'a Tensor<T>, 'a);
-operators!(&'a TensorView<'_, T>, 'a);
-operators!(TensorView<'a, T>, 'a);
-operators!(Tensor<T>, 'static);
+all_operators!(operators, Expr<'a, T>, Expr<'a, T>, 'a);
+all_operators!(operators, &'a Tensor<T>, Expr<'a, T>, 'a);
+all_operators!(operators, &'a TensorView<'_, T>, Expr<'a, T>, 'a);
+all_operators!(operators, TensorView<'a, T>, Expr<'a, T>, 'a);
+all_operators!(operators, Tensor<T>, Expr<'static, T>, 'static);

@@ -165,7 +165,7 @@ macro_rules! writable {
 
             /// The memory, as a writable argument of a kernel; see [`Tensor::as_cuda_mut`].
             #[cfg(feature = "cuda")]
-            pub fn as_cuda_mut(&mut self) -> Result<cuda_safe::ViewMut<'_, T>> {
+            pub fn as_cuda_mut(&mut self) -> Result<cuda_safe::ViewMut<'_, T::Bits>> {
                 self.dynamic.as_cuda_mut()
             }
         }

@@ -59,6 +59,7 @@ impl<T: Element> SparseMatrix<T> {
     }
 
     pub(crate) fn upload(device: &Device, (pattern, values): Assembled<T>) -> Result<Self> {
+        T::DTYPE.check_floating("a sparse matrix")?;
         let values = Tensor::from_slice(device, [values.len()], &values)?;
         Ok(Self::new(pattern, values))
     }
@@ -158,6 +159,7 @@ impl<T: Element> SparseMatrix<T> {
     ///
     /// The two share their indices, so a plan for one serves the other.
     pub fn with_values<U: Element>(&self, values: Tensor<U>) -> Result<SparseMatrix<U>> {
+        U::DTYPE.check_floating("a sparse matrix")?;
         let (entries, found) = (self.nnz(), values.shape());
         if found != [entries] {
             bail!(ShapeMismatch { expected: [entries], found: found }:

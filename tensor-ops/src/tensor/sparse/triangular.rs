@@ -5,7 +5,7 @@ use std::fmt;
 use super::SparseMatrix;
 use crate::backend::Substitution;
 use crate::ir::Triangular;
-use crate::{Triangle, AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut};
+use crate::{AsOperand, Einsum, Element, Error, Result, Tensor, TensorViewMut, Triangle};
 
 /// Solves `A · x = b` for a triangle of a sparse matrix, of which it keeps a copy.
 ///

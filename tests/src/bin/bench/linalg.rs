@@ -51,13 +51,32 @@ fn file(folder: &Path, case: &str) -> PathBuf {
 
 /// `u · diag(values) · vᴴ` with random unitary factors, which for `eigh` are the same.
 fn write_matrix<T: Element>(device: &Device, folder: &Path, case: &str) -> Result<()> {
-    let n: usize = case.split('/').nth(1).context("a case has a size")?.parse()?;
+    let n: usize = case
+        .split('/')
+        .nth(1)
+        .context("a case has a size")?
+        .parse()?;
     let shape = [&[BATCH][..usize::from(case.starts_with("batch"))], &[n, n]].concat();
-    let unitary = |seed| qr(Tensor::<T>::random_normal(device, &shape, seed)?, Matrices::LAST_TWO);
-    let (u, v) = (unitary(1)?.q, unitary(if case.contains("eigh") { 1 } else { 2 })?.q);
-    let value = |at: &[usize]| T::from_complex(1e-12_f64.powf(at[0] as f64 / (n - 1) as f64).into());
-    let a = einsum("...ik,k,...jk->...ij", (&u, Tensor::from_fn(device, [n], value)?, v.conj()))?;
-    Ok(npy::write(BufWriter::new(File::create(file(folder, case))?), &a)?)
+    let unitary = |seed| {
+        qr(
+            Tensor::<T>::random_normal(device, &shape, seed)?,
+            Matrices::LAST_TWO,
+        )
+    };
+    let (u, v) = (
+        unitary(1)?.q,
+        unitary(if case.contains("eigh") { 1 } else { 2 })?.q,
+    );
+    let value =
+        |at: &[usize]| T::from_complex(1e-12_f64.powf(at[0] as f64 / (n - 1) as f64).into());
+    let a = einsum(
+        "...ik,k,...jk->...ij",
+        (&u, Tensor::from_fn(device, [n], value)?, v.conj()),
+    )?;
+    Ok(npy::write(
+        BufWriter::new(File::create(file(folder, case))?),
+        &a,
+    )?)
 }
 
 /// The Frobenius norm of the difference, over that of `exact`.
@@ -102,24 +121,35 @@ fn ours<T: Element<Real = f64>>(case: &str, a: &Tensor<T>) -> Result<(f64, f64)>
 
 /// cuSOLVER's polar method alone, on the transpose. Its error is the perturbation that it reports.
 fn polar<T: Element + Value>(a: &Tensor<T>) -> Result<(f64, f64)> {
-    let (stream, n) = (a.device().cuda_stream().context("it needs a card")?, a.shape()[0]);
-    let (handle, given) = (Handle::new(stream)?, Buffer::from_slice(stream, &a.to_vec()?)?);
+    let (stream, n) = (
+        a.device().cuda_stream().context("it needs a card")?,
+        a.shape()[0],
+    );
+    let (handle, given) = (
+        Handle::new(stream)?,
+        Buffer::from_slice(stream, &a.to_vec()?)?,
+    );
     let matrix = || Buffer::<T>::zeroed(stream, n * n);
     let (mut work, mut u, mut v) = (matrix()?, matrix()?, matrix()?);
     let (mut s, mut perturbation) = (Buffer::zeroed(stream, n)?, 0.0);
     let call = || {
         stream.copy(&given, &mut work)?;
         let (left, right) = (u.view_mut(), v.view_mut());
-        perturbation = handle.svd_polar([n, n], &mut work, &mut s, SingularVectors { left, right })?;
+        perturbation =
+            handle.svd_polar([n, n], &mut work, &mut s, SingularVectors { left, right })?;
         Ok(())
     };
-    Ok((time(0.02, call, || Ok(stream.synchronize()?))?, perturbation))
+    Ok((
+        time(0.02, call, || Ok(stream.synchronize()?))?,
+        perturbation,
+    ))
 }
 
 impl Job {
     fn measure<T: Element<Real = f64> + Value>(&self) -> Result<()> {
         for case in &self.cases {
-            let a: Tensor<T> = npy::read(BufReader::new(File::open(file(&self.folder, case))?))?.into_tensor(&self.device)?;
+            let a: Tensor<T> = npy::read(BufReader::new(File::open(file(&self.folder, case))?))?
+                .into_tensor(&self.device)?;
             let (ms, error) = match self.implementation {
                 Cusolver => polar(&a),
                 _ => ours(case, &a),
@@ -149,8 +179,14 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Type::Complex128 => write_matrix::<Complex64>,
             _ => bail!("the suite has f64 and complex128"),
         };
-        results.dtype = if dtype == Type::F64 { "f64" } else { "complex128" };
-        chosen.iter().try_for_each(|case| write(&device, folder.path(), case))?;
+        results.dtype = if dtype == Type::F64 {
+            "f64"
+        } else {
+            "complex128"
+        };
+        chosen
+            .iter()
+            .try_for_each(|case| write(&device, folder.path(), case))?;
         for one in [TensorOps, Cusolver, Torch, Cupy, Numpy] {
             let has = |case: &&String| match one {
                 Cusolver => !options.cpu && case.starts_with("svd"),
@@ -164,18 +200,41 @@ pub(crate) fn run(options: &Options) -> Result<()> {
                 continue;
             }
             let in_rust = matches!(one, TensorOps | Cusolver);
-            let mut command = Command::new(if in_rust { env::current_exe()? } else { options.python.clone() });
-            command.args(if in_rust { &["linalg-worker"][..] } else { &["-c", PEER] });
+            let mut command = Command::new(if in_rust {
+                env::current_exe()?
+            } else {
+                options.python.clone()
+            });
+            command.args(if in_rust {
+                &["linalg-worker"][..]
+            } else {
+                &["-c", PEER]
+            });
             command.args([&name(one), options.device(), &name(dtype)]);
             let figures = child::run(command.arg(folder.path()).args(&cases), options.timeout);
             for case in cases {
                 let outcome = || {
-                    let figures = figures.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
+                    let figures = figures
+                        .as_ref()
+                        .map_err(|error| anyhow::anyhow!("{error:#}"))?;
                     let error = figures.get(&format!("{case}:error"))?;
-                    ensure!(error < if one.is_ours() { 5e-14 } else { 1e-9 }, "wrong result: its error is {error:e}");
+                    ensure!(
+                        error < if one.is_ours() { 5e-14 } else { 1e-9 },
+                        "wrong result: its error is {error:e}"
+                    );
                     let (ms, route) = (figures.get(case)?, Some(format!("error {error:.1e}")));
-                    let details = Details { route, ..Details::default() };
-                    Ok((Measurement { ms, details, values: Vec::new() }, Some(error / f64::EPSILON)))
+                    let details = Details {
+                        route,
+                        ..Details::default()
+                    };
+                    Ok((
+                        Measurement {
+                            ms,
+                            details,
+                            values: Vec::new(),
+                        },
+                        Some(error / f64::EPSILON),
+                    ))
                 };
                 results.note(case, one, outcome())?;
             }

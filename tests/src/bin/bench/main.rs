@@ -17,6 +17,7 @@ mod protocol;
 mod record;
 mod report;
 mod results;
+mod rows;
 mod run;
 mod sparse;
 mod suite;

@@ -20,7 +20,7 @@ struct Program {
     sizes: [(&'static str, f64, f64); 2],
 }
 
-const PROGRAMS: [Program; 4] = [
+const PROGRAMS: [Program; 5] = [
     Program {
         name: "dmrg",
         dtype: "f64",
@@ -34,7 +34,10 @@ const PROGRAMS: [Program; 4] = [
         dtype: "complex128",
         peer: Torch,
         twin: include_str!("../../../../xtask/peers/programs/tebd.py"),
-        sizes: [("20 128 40", 0.025_828_81, 1e-8), ("8 16 10", 0.171_963_605_8, 2e-10)],
+        sizes: [
+            ("20 128 40", 0.025_828_81, 1e-8),
+            ("8 16 10", 0.171_963_605_8, 2e-10),
+        ],
     },
     Program {
         name: "decode",
@@ -44,6 +47,16 @@ const PROGRAMS: [Program; 4] = [
         sizes: [
             ("48 1024 32000", 21_186_612.0, 0.0),
             ("2 128 1000", 983_121.0, 0.0),
+        ],
+    },
+    Program {
+        name: "train",
+        dtype: "f32",
+        peer: Torch,
+        twin: include_str!("../../../../xtask/peers/programs/train.py"),
+        sizes: [
+            ("4096 1024 4096 1000", 0.2945, 3e-3),
+            ("64 32 64 10", 2.2156, 2e-4),
         ],
     },
     Program {

@@ -83,7 +83,11 @@ impl Options {
 
     #[cfg(feature = "optional")]
     pub(crate) fn dtypes_or<'a>(&'a self, usual: &'a [Type]) -> &'a [Type] {
-        if self.dtype.is_empty() { usual } else { &self.dtype }
+        if self.dtype.is_empty() {
+            usual
+        } else {
+            &self.dtype
+        }
     }
 
     fn cases(&self, suite: Suite) -> Result<Vec<Case>> {
@@ -190,6 +194,17 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Linalg => return crate::linalg::run(options),
         Suite::Eager => return crate::eager::run(options),
         Suite::Programs => return crate::programs::run(options),
+        Suite::Everyday
+            if crate::rows::CASES
+                .iter()
+                .any(|case| options.selects(case).unwrap_or(false)) =>
+        {
+            crate::rows::run(options)?;
+            if !options.case.is_empty() && options.case.iter().all(|case| case.starts_with("rows"))
+            {
+                return Ok(());
+            }
+        }
         _ => {}
     }
     let (cases, wanted) = (options.cases(suite)?, options.implementations(suite));

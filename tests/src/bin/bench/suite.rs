@@ -23,7 +23,7 @@ pub(crate) enum Suite {
     Latency,
     /// The TCCG contractions with tensors of a sixteenth the size, on the CPU
     Cpu,
-    /// Element-wise operations, permutations and sums over 256 MiB, and a Lanczos step of DMRG
+    /// Element-wise operations, permutations, sums and work along rows over 256 MiB, and a Lanczos step of DMRG
     Everyday,
     /// Five tensor networks along their published paths
     Networks,
@@ -35,7 +35,7 @@ pub(crate) enum Suite {
     Eager,
     /// SVD, QR, eigh and solve of one matrix, and of a batch
     Linalg,
-    /// The examples `dmrg`, `tebd`, `decode` and `heat` beside their twins in Python
+    /// The examples `dmrg`, `tebd`, `decode`, `train` and `heat` beside their twins in Python
     Programs,
 }
 
@@ -79,9 +79,12 @@ impl Suite {
                 .map(reduced)
                 .collect(),
             Self::Everyday => everyday(),
-            Self::Networks | Self::Graphs | Self::Sparse | Self::Eager | Self::Linalg | Self::Programs => {
-                Vec::new()
-            }
+            Self::Networks
+            | Self::Graphs
+            | Self::Sparse
+            | Self::Eager
+            | Self::Linalg
+            | Self::Programs => Vec::new(),
             Self::Random => {
                 let mut random = StdRng::seed_from_u64(seed);
                 let case = |(index, (group, intensity))| {

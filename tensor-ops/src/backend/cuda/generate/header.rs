@@ -14,6 +14,10 @@ pub(in crate::backend::cuda) fn type_name(dtype: DType) -> &'static str {
         DType::F64 => "double",
         DType::C64 => "Complex<float>",
         DType::C128 => "Complex<double>",
+        DType::I64 => "I64",
+        DType::I32 => "int",
+        DType::U8 => "U8",
+        DType::Bool => "Bool",
     }
 }
 

@@ -12,6 +12,7 @@ pub(in crate::backend::cuda) struct Build {
     /// The highest level of function that it has for f32, f64, complex64 and complex128.
     levels: [u8; 4],
     halves: bool,
+    integers: bool,
 }
 
 const fn build(ptx: Ptx, dtype: DType, levels: [u8; 4], halves: bool) -> Build {
@@ -20,30 +21,37 @@ const fn build(ptx: Ptx, dtype: DType, levels: [u8; 4], halves: bool) -> Build {
         dtype,
         levels,
         halves,
+        integers: false,
+    }
+}
+
+const fn with_integers(build: Build) -> Build {
+    Build {
+        integers: true,
+        ..build
     }
 }
 
 /// The last computes everything.
-pub(in crate::backend::cuda) static BUILDS: [Build; 7] = [
+pub(in crate::backend::cuda) static BUILDS: [Build; 8] = [
     build(ptx!("formula_f32"), DType::F32, [2, 0, 0, 0], false),
     build(ptx!("formula_single"), DType::F32, [3, 0, 0, 0], true),
     build(ptx!("formula_f64"), DType::F64, [0, 2, 0, 0], false),
     build(ptx!("formula_real"), DType::F64, [3, 3, 0, 0], true),
+    with_integers(build(
+        ptx!("formula_integer"),
+        DType::F64,
+        [1, 1, 0, 0],
+        true,
+    )),
     build(ptx!("formula_c64"), DType::C64, [2, 0, 2, 0], false),
     build(ptx!("formula_c128"), DType::C128, [0, 2, 0, 2], false),
-    build(ptx!("formula_any"), DType::C128, [3, 3, 1, 3], true),
+    with_integers(build(ptx!("formula_any"), DType::C128, [3, 3, 1, 3], true)),
 ];
 
 /// The kernel's number for a type.
 pub(in crate::backend::cuda) fn type_code(dtype: DType) -> u8 {
-    match dtype {
-        DType::F16 => 0,
-        DType::Bf16 => 1,
-        DType::F32 => 2,
-        DType::F64 => 3,
-        DType::C64 => 4,
-        DType::C128 => 5,
-    }
+    dtype as u8
 }
 
 // The instructions that precede the functions, and the flags of a reduction.
@@ -53,15 +61,21 @@ const ROUND: u8 = 2;
 const SELECT: u8 = 3;
 const REDUCE: u8 = 4;
 const SCALE: u8 = 5;
-const OF_PRODUCTS: u8 = 8;
-const SCALED: u8 = 16;
+const INTEGRAL: u8 = 8;
+const OF_PRODUCTS: u8 = 16;
+const SCALED: u8 = 32;
+/// Marks the type of a rounding whose argument is an integer.
+const OF_INTEGER: u8 = 16;
 
 /// The type in which the kernel computes a node's function, and the level that has it.
 fn level(node: Node, dtype: DType) -> Option<(DType, u8)> {
     use UnaryOp::*;
     let dtype = dtype.compute();
     let level = match node {
-        Node::Unary(Asin | Acos | Atan, _) => return Some((dtype.real(), 3)),
+        _ if dtype.is_integral() => return None,
+        Node::Unary(Asin | Acos | Atan | Expm1 | Log1p | Erf | Gelu, _)
+        | Node::Binary(BinaryOp::Remainder, ..) => return Some((dtype.real(), 3)),
+        Node::Unary(GeluTanh, _) => return Some((dtype.real(), 2)),
         Node::Unary(Sin | Cos | Tan | Sinh | Cosh, _) | Node::Binary(BinaryOp::Power, ..) => 3,
         Node::Unary(Sign | Sqrt | Ln | Tanh | Sigmoid, _) if dtype.is_complex() => 3,
         Node::Unary(Exp | Ln | Tanh | Sigmoid, _) => 2,
@@ -73,11 +87,15 @@ fn level(node: Node, dtype: DType) -> Option<(DType, u8)> {
 
 impl Build {
     fn has(&self, (dtype, level): (DType, u8)) -> bool {
-        self.levels[usize::from(type_code(dtype) - 2)] >= level
+        (self.levels.get(usize::from(type_code(dtype) - 2)))
+            .map_or(self.integers, |&own| own >= level)
     }
 
     fn holds(&self, dtype: DType) -> bool {
-        self.dtype.widest(dtype) == self.dtype && (self.halves || dtype.size() > 2)
+        match dtype.is_integral() {
+            true => self.integers,
+            false => self.dtype.widest(dtype) == self.dtype && (self.halves || dtype.size() > 2),
+        }
     }
 
     fn suits(&self, problem: &MapReduce) -> bool {
@@ -280,6 +298,7 @@ impl CodeWriter<'_> {
             _ => binary(BinaryOp::Multiply),
         };
         match level(node, dtype) {
+            None => self.compute(code, DType::I64, from),
             Some(level) if self.code.build.has(level) => self.compute(code, level.0, from),
             // The functions of complex64 are those of complex128, rounded.
             _ => {
@@ -291,9 +310,19 @@ impl CodeWriter<'_> {
 
     /// `value`, which is a number of type `from`, as the nearest of type `to`.
     fn round(&mut self, value: Location, from: DType, to: DType) -> Location {
-        match to.size() > 2 && to.widest(from) == to {
-            true => value,
-            false => self.compute(ROUND, to, &[value]),
+        match [from, to].map(DType::is_integral) {
+            [true, true] if to == DType::I64 => value,
+            [true, _] => {
+                let slot = self.slot(self.code.build.dtype, [true; 2]);
+                let converted = self.state(ROUND, type_code(to) | OF_INTEGER, slot, &[value]);
+                if to.is_integral() {
+                    converted
+                } else {
+                    self.round(converted, DType::F64, to)
+                }
+            }
+            [false, false] if to.size() > 2 && to.widest(from) == to => value,
+            [false, _] => self.compute(ROUND, to, &[value]),
         }
     }
 
@@ -361,6 +390,7 @@ impl CodeWriter<'_> {
         if output.reduces() {
             let join = match output.reduction {
                 Reduction::Product if held.is_complex() && !compute.is_complex() => 4,
+                reduction if compute.is_integral() => reduction as u8 | INTEGRAL,
                 reduction => reduction as u8,
             };
             self.reduce(output.value, join);

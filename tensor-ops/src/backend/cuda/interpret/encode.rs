@@ -57,7 +57,10 @@ pub(in crate::backend::cuda) struct Encoded {
 /// A cell in which every lane holds `value`.
 #[inline]
 fn cell(value: Scalar, dtype: DType) -> [u64; 2] {
-    let bits = value.cast(dtype).bits();
+    let bits = match value {
+        Scalar::I64(_) => value.bits(),
+        _ => value.cast(dtype).bits(),
+    };
     match dtype.size() {
         4 => [bits[0] * 0x1_0000_0001; 2],
         8 => [bits[0]; 2],

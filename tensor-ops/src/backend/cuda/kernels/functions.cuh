@@ -224,4 +224,43 @@ EITHER(cosh, ::cosh(x), c128::hyperbolic(z, false))
 EITHER(tanh, ::tanh(x), c128::tanh(z))
 EITHER(sigmoid, (x < 0 ? ::exp(-::fabs(x)) : T(1)) / (1 + ::exp(-::fabs(x))), c128::sigmoid(z))
 
+UNARY(expm1) { return parts<T>(::expm1(re(x)), 0); }
+UNARY(log1p) { return parts<T>(::log1p(re(x)), 0); }
+UNARY(erf) { return parts<T>(::erf(re(x)), 0); }
+UNARY(gelu) { using R = decltype(re(x)); return parts<T>(R(0.5) * re(x) * ::erfc(R(-0.7071067811865476) * re(x)), 0); }
+UNARY(gelu_tanh) {
+    using R = decltype(re(x));
+    return parts<T>(re(x) * sigmoid(R(1.5957691216057308) * re(x) * (1 + R(0.044715) * re(x) * re(x))), 0);
+}
+BINARY(remainder) {
+    const auto rest = ::fmod(re(x), re(y));
+    return parts<T>(rest == 0 ? ::copysign(rest, re(y)) : (rest < 0) != (re(y) < 0) ? rest + re(y) : rest, 0);
+}
+
+// Integers wrap, and round down. cpu/integer.rs has the same.
+#define WHOLE(name) INLINE I64 name(I64 x, I64 y)
+WHOLE(add) { return 0ull + x + y; }
+WHOLE(subtract) { return 0ull + x - y; }
+WHOLE(multiply) { return 1ull * x * y; }
+WHOLE(remainder) {
+    const I64 rest = y == 0 || y == -1 ? 0 : x % y;
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+WHOLE(divide) { return y == 0 ? 0 : y == -1 ? 0ull - x : x / y - (x % y != 0 && (x < 0) != (y < 0)); }
+WHOLE(power) {
+    I64 result = y >= 0 || x == 1 || x == -1;
+    for (y = y < 0 ? y & 1 : y; y > 0; y >>= 1, x = multiply(x, x)) result = y & 1 ? multiply(result, x) : result;
+    return result;
+}
+WHOLE(bit_and) { return x & y; }
+WHOLE(bit_or) { return x | y; }
+WHOLE(bit_xor) { return x ^ y; }
+WHOLE(shift_left) { return y < 0 || y > 63 ? 0 : 1ull * x << y; }
+WHOLE(shift_right) { return x >> (y < 0 || y > 63 ? 63 : y); }
+INLINE I64 negate(I64 x) { return 0ull - x; }
+INLINE I64 abs(I64 x) { return x < 0 ? negate(x) : x; }
+INLINE I64 abs_squared(I64 x) { return multiply(x, x); }
+INLINE I64 floor(I64 x) { return x; }
+INLINE I64 ceil(I64 x) { return x; }
+
 }  // namespace op

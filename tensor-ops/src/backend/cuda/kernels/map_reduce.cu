@@ -47,7 +47,7 @@ struct Input {
 
 template <class Strided, class T>
 INLINE T with_beta(Compute value, const T& old, const Scalars& scalars) {
-    if constexpr (Strided::BETA >= 0) value = value + scale(scalars.get<Compute>(Strided::BETA), convert<Compute>(old));
+    if constexpr (Strided::BETA >= 0) value = op::add(value, scale(scalars.get<Compute>(Strided::BETA), convert<Compute>(old)));
     return convert<T>(value);
 }
 

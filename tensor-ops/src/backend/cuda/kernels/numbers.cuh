@@ -7,6 +7,9 @@
 
 struct F16 { unsigned short bits; };
 struct Bf16 { unsigned short bits; };
+struct Bool { unsigned char bits; };
+using I64 = long long;
+using U8 = unsigned char;
 template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real re, im; };
 
 // The host scalars of one execution. Each slot holds the type that the kernel reads it as.
@@ -26,6 +29,8 @@ template <class T> constexpr bool same<T, T> = true;
 template <class> constexpr bool is_complex = false;
 template <class Real> constexpr bool is_complex<Complex<Real>> = true;
 
+template <class T> constexpr bool is_integer = same<T, I64> || same<T, int> || same<T, U8>;
+
 // A float whose last bit is set if it is inexact. Rounding that to 16 bits gives what rounding x would.
 INLINE float rounded_to_odd(float x) { return x; }
 INLINE float rounded_to_odd(double x) {
@@ -35,16 +40,28 @@ INLINE float rounded_to_odd(double x) {
     return __uint_as_float(fabs(double(near)) < fabs(x) ? bits + 1 : bits - 1);
 }
 
+// As Rust's `as`: NaN gives zero, and a number out of range the nearest end.
+template <class To>
+INLINE To saturated(double x) {
+    constexpr I64 highest = same<To, U8> ? 255 : same<To, int> ? 0x7fffffff : 0x7fffffffffffffff, lowest = same<To, U8> ? 0 : -highest - 1;
+    return x >= double(highest) ? highest : x <= double(lowest) ? lowest : x == x ? I64(x) : 0;
+}
+
 template <class To, class From>
 INLINE To convert(From x) {
     if constexpr (same<To, From>) return x;
     else if constexpr (same<From, F16>) return convert<To>(f16_to_float(x.bits));
     else if constexpr (same<From, Bf16>) return convert<To>(__uint_as_float(unsigned(x.bits) << 16));
+    else if constexpr (same<From, Bool>) return convert<To>(int(x.bits != 0));
+    else if constexpr (same<To, Bool> && is_complex<From>) return Bool{x.re != 0 || x.im != 0};
+    else if constexpr (same<To, Bool>) return Bool{x != 0};
+    else if constexpr (is_integer<From> && !is_integer<To>) return convert<To>(double(x));
     else if constexpr (is_complex<To> && is_complex<From>) return To{decltype(To::re)(x.re), decltype(To::re)(x.im)};
     else if constexpr (is_complex<To>) return To{decltype(To::re)(x), 0};
     else if constexpr (is_complex<From>) return convert<To>(x.re);
     else if constexpr (same<To, F16>) return F16{float_to_f16(rounded_to_odd(x))};
     else if constexpr (same<To, Bf16>) return Bf16{float_to_bf16(rounded_to_odd(x))};
+    else if constexpr (is_integer<To> && !is_integer<From>) return saturated<To>(x);
     else return To(x);
 }
 
@@ -67,6 +84,7 @@ template <class T> INLINE bool is_one(T x) { if constexpr (is_complex<T>) return
 template <class T>
 INLINE T scale(T factor, T x) {
     if constexpr (is_complex<T>) return factor.im == 0 ? T{factor.re * x.re, factor.re * x.im} : factor * x;
+    else if constexpr (is_integer<T>) return 1ull * factor * x;
     else return factor * x;
 }
 
@@ -93,6 +111,7 @@ INLINE T exchange(T value, int mask) {
 template <class T, int N> struct Pack { T at[N]; };
 
 template <int BYTES> struct alignas(BYTES < 16 ? BYTES : 16) Bits { unsigned words[BYTES / 4]; };
+template <> struct Bits<1> { U8 half; };
 template <> struct Bits<2> { unsigned short half; };
 
 template <int N, class T>

@@ -11,17 +11,40 @@ use crate::ir::fault::Fault;
 use crate::{DType, Result};
 
 pub(in crate::backend::cuda) enum Routine {
-    Qr { a: Matrix, tau: Matrix },
-    FormQ { a: Matrix, tau: Matrix },
+    Qr {
+        a: Matrix,
+        tau: Matrix,
+    },
+    FormQ {
+        a: Matrix,
+        tau: Matrix,
+    },
     /// The matrix, the values, and the left and the right vectors.
-    Svd { parts: [Matrix; 4], polar: bool },
-    Eigh { a: Matrix, values: Matrix, vectors: bool },
+    Svd {
+        parts: [Matrix; 4],
+        polar: bool,
+    },
+    Eigh {
+        a: Matrix,
+        values: Matrix,
+        vectors: bool,
+    },
     /// The matrix, the values and the vectors.
-    Eig { parts: [Matrix; 3] },
-    Cholesky { a: Matrix },
-    Lu { a: Matrix, rows: Matrix },
+    Eig {
+        parts: [Matrix; 3],
+    },
+    Cholesky {
+        a: Matrix,
+    },
+    Lu {
+        a: Matrix,
+        rows: Matrix,
+    },
     /// The rows of `sides` are in the order of the factors'.
-    LuSolve { factors: Matrix, sides: Matrix },
+    LuSolve {
+        factors: Matrix,
+        sides: Matrix,
+    },
 }
 
 /// Hands out matrices of some items from the workspace, each after the one before.
@@ -98,7 +121,10 @@ impl Routine {
         match *self {
             Self::Qr { tau, .. } => handle.qr(size, a, memory.take(tau)?)?,
             Self::FormQ { tau, .. } => handle.form_q(size, a, memory.take::<T>(tau)?.view())?,
-            Self::Svd { parts: [_, s, u, v], polar } => {
+            Self::Svd {
+                parts: [_, s, u, v],
+                polar,
+            } => {
                 let (values, left, right) = (memory.take(s)?, memory.take(u)?, memory.take(v)?);
                 let vectors = SingularVectors { left, right };
                 if !polar {
@@ -106,15 +132,26 @@ impl Routine {
                 }
                 // The largest element is near 1, so the largest value is no less.
                 let single = size_of::<T::Real>() == 4;
-                let rounding = 8.0 * if single { f32::EPSILON.into() } else { f64::EPSILON };
+                let rounding = 8.0
+                    * if single {
+                        f32::EPSILON.into()
+                    } else {
+                        f64::EPSILON
+                    };
                 return match handle.svd_polar(size, a, values, vectors) {
                     // It can also fail outright on a singular matrix.
-                    Err(cuda_safe::Error::NotConverged { .. } | cuda_safe::Error::Cusolver { .. }) => Ok(false),
+                    Err(
+                        cuda_safe::Error::NotConverged { .. } | cuda_safe::Error::Cusolver { .. },
+                    ) => Ok(false),
                     outcome => outcome.map(|perturbation| perturbation <= rounding),
                 };
             }
-            Self::Eigh { values, vectors, .. } => handle.eigh(n, a, memory.take(values)?, vectors)?,
-            Self::Eig { parts: [_, values, vectors] } => {
+            Self::Eigh {
+                values, vectors, ..
+            } => handle.eigh(n, a, memory.take(values)?, vectors)?,
+            Self::Eig {
+                parts: [_, values, vectors],
+            } => {
                 handle.eig(n, a, memory.take(values)?, memory.take(vectors)?)?;
             }
             Self::Cholesky { .. } => handle.cholesky(n, a)?,
@@ -123,7 +160,9 @@ impl Routine {
                 for (step, pivot) in handle.lu(size, a)?.into_iter().enumerate() {
                     rows.swap(step, pivot);
                 }
-                handle.stream().upload(&rows, memory.take::<i32>(list)?.slice(..m)?)?;
+                handle
+                    .stream()
+                    .upload(&rows, memory.take::<i32>(list)?.slice(..m)?)?;
             }
             Self::LuSolve { sides, .. } => {
                 handle.lu_solve(a.view(), &Vec::from_iter(0..n), memory.take(sides)?)?;

@@ -2,9 +2,9 @@
 
 use super::library::Routine;
 use super::script::*;
-use crate::{DType, Triangle};
 use crate::backend::cuda::generate::Card;
 use crate::ir::decomposition::{Decomposition, Kind};
+use crate::{DType, Triangle};
 
 /// Orthonormal columns as reflections, and the phases that follow them.
 type Reflections = [Matrix; 2];
@@ -25,7 +25,11 @@ impl Script {
                 script.chore(Chore::Scan, &[a]);
                 script.stages.push(Stage::Checked);
                 let (factors, rows, _) = script.eliminate(a, NONE);
-                let chore = if logarithm { Chore::Logarithm } else { Chore::Determinant };
+                let chore = if logarithm {
+                    Chore::Logarithm
+                } else {
+                    Chore::Determinant
+                };
                 script.chore(chore, &[factors, rest[0], rest[rest.len() - 1], rows]);
             }
             Kind::Solve { part, .. } => script.solve(a, part, rest[0], rest[1]),
@@ -47,13 +51,21 @@ impl Script {
     /// Whether the crate's own kernels suit columns of so many rows. cuSOLVER is faster on one large matrix,
     /// from sizes that were measured on an H200, but it takes a batch one matrix at a time.
     fn holds(&self, rows: usize) -> bool {
-        let (Decomposition { kind, batch, size: [m, n], .. }, real) = (self.problem, !self.wide.is_complex());
+        let (
+            Decomposition {
+                kind,
+                batch,
+                size: [m, n],
+                ..
+            },
+            real,
+        ) = (self.problem, !self.wide.is_complex());
         let largest = match kind {
-            Kind::Svd { .. } => 1024,
-            Kind::Qr if real => knob("K_QR_MOST", 1024),
-            Kind::Qr => knob("K_QR_MOST", 512),
-            Kind::Solve { part: Some(_), .. } => 512,
-            _ => knob("K_LU_MOST", 128),
+            Kind::Svd { .. } | Kind::Qr if real => 1024,
+            Kind::Svd { .. } => 896,
+            Kind::Qr | Kind::Solve { part: Some(_), .. } => 512,
+            _ if real => 128,
+            _ => 64,
         };
         self.widest_panel(rows) >= 2 && (batch > 2 || m * n <= largest * largest)
     }
@@ -98,14 +110,25 @@ impl Script {
             let formed = self.reflect(reflections, None);
             return self.copy(formed, q);
         }
-        let (work, tau) = (self.copied(a, self.native()), self.matrix_of([k, 1], self.native()));
-        self.stages.push(Stage::Library(Routine::Qr { a: work, tau }));
+        let (work, tau) = (
+            self.copied(a, self.native()),
+            self.matrix_of([k, 1], self.native()),
+        );
+        self.stages
+            .push(Stage::Library(Routine::Qr { a: work, tau }));
         let phases = self.copied(work.diagonal(), self.wide);
         let (upper, r) = (work.with(UPPER), r.scaled(a).with(REAL_DIAGONAL));
-        self.chore(Chore::CopyPhased, &[upper, r, phases.repeated(n).with(CONJUGATE)]);
+        self.chore(
+            Chore::CopyPhased,
+            &[upper, r, phases.repeated(n).with(CONJUGATE)],
+        );
         let work = work.corner([m, k]);
-        self.stages.push(Stage::Library(Routine::FormQ { a: work, tau }));
-        self.chore(Chore::CopyPhased, &[work, q, phases.repeated(m).transposed()]);
+        self.stages
+            .push(Stage::Library(Routine::FormQ { a: work, tau }));
+        self.chore(
+            Chore::CopyPhased,
+            &[work, q, phases.repeated(m).transposed()],
+        );
     }
 
     fn svd(&mut self, a: Matrix, results: &[Matrix]) {
@@ -131,14 +154,18 @@ impl Script {
             }
         };
         let parts = [work, s, u, v];
-        self.stages.push(Stage::Library(Routine::Svd { parts, polar: true }));
+        self.stages
+            .push(Stage::Library(Routine::Svd { parts, polar: true }));
         finish(self, v);
         self.stages.push(Stage::Fallback);
         if self.widest_panel(m) >= 2 {
             return self.jacobi_svd(a, values, vectors);
         }
         self.copy(a, work);
-        self.stages.push(Stage::Library(Routine::Svd { parts, polar: false }));
+        self.stages.push(Stage::Library(Routine::Svd {
+            parts,
+            polar: false,
+        }));
         finish(self, v.adjoint());
     }
 
@@ -164,7 +191,12 @@ impl Script {
         let panel = self.panel(n, n.div_ceil(2));
         let pairs = n.div_ceil(2 * panel.width);
         let counters = 2 + 2 * MOST_SWEEPS + 2 * pairs;
-        self.columns(ORTHOGONALIZE, panel, [pairs, counters], &[second, NONE, NONE, lengths]);
+        self.columns(
+            ORTHOGONALIZE,
+            panel,
+            [pairs, counters],
+            &[second, NONE, NONE, lengths],
+        );
         let [lengths, order] = self.lengths(second);
         self.copy(lengths.ordered(0, order), values);
         let Some([u, v]) = vectors else { return };
@@ -181,7 +213,7 @@ impl Script {
         let a = self.scan(a.with(HERMITIAN), 0);
         self.stages.push(Stage::Checked);
         let (size @ [n, _], vectors) = (a.size(), results.len() > 1);
-        let shared = self.diagonalizing_bytes(n).filter(|_| n <= knob("K_EIGH", 48));
+        let shared = self.diagonalizing_bytes(n).filter(|_| n <= 48);
         let (mut values, mut found);
         if let Some(shared) = shared {
             let work = self.copied(a, self.wide);
@@ -190,10 +222,21 @@ impl Script {
         } else {
             found = self.copied(a, self.native());
             values = self.matrix_of([n, 1], self.native().real());
-            self.stages.push(Stage::Library(Routine::Eigh { a: found, values, vectors }));
+            self.stages.push(Stage::Library(Routine::Eigh {
+                a: found,
+                values,
+                vectors,
+            }));
         }
         if by_magnitude || shared.is_some() {
-            let order = self.sort(if by_magnitude { Chore::SortBySize } else { Chore::Sort }, values);
+            let order = self.sort(
+                if by_magnitude {
+                    Chore::SortBySize
+                } else {
+                    Chore::Sort
+                },
+                values,
+            );
             (values, found) = (values.ordered(0, order), found.ordered(1, order));
         }
         self.copy(values, results[0].scaled(a));
@@ -205,10 +248,19 @@ impl Script {
         self.stages.push(Stage::Checked);
         let work = self.copied(a, self.wide);
         let (values, vectors) = (self.matrix_of([n, 1], DType::C128), self.matrix(size));
-        self.stages.push(Stage::Library(Routine::Eig { parts: [work, values, vectors] }));
+        self.stages.push(Stage::Library(Routine::Eig {
+            parts: [work, values, vectors],
+        }));
         self.copy(values, to_values.scaled(a));
-        let chore = if self.wide.is_complex() { Chore::Copy } else { Chore::CopyPaired };
-        self.chore(chore, &[vectors, to_vectors, values.repeated(n).transposed()]);
+        let chore = if self.wide.is_complex() {
+            Chore::Copy
+        } else {
+            Chore::CopyPaired
+        };
+        self.chore(
+            chore,
+            &[vectors, to_vectors, values.repeated(n).transposed()],
+        );
     }
 
     fn cholesky(&mut self, a: Matrix, l: Matrix) {
@@ -220,7 +272,10 @@ impl Script {
             self.columns(CHOLESKY, panel, [n.div_ceil(panel.width), 2], &[work]);
             self.stages.push(Stage::Checked);
         } else {
-            self.stages.extend([Stage::Checked, Stage::Library(Routine::Cholesky { a: work })]);
+            self.stages.extend([
+                Stage::Checked,
+                Stage::Library(Routine::Cholesky { a: work }),
+            ]);
         }
         self.copy(work.with(LOWER), l);
     }
@@ -242,7 +297,10 @@ impl Script {
             }
             work = self.copied(work.ordered(0, rows), self.wide);
         } else {
-            self.stages.extend([Stage::Checked, Stage::Library(Routine::Lu { a: work, rows })]);
+            self.stages.extend([
+                Stage::Checked,
+                Stage::Library(Routine::Lu { a: work, rows }),
+            ]);
         }
         (work, rows, sides.ordered(0, rows))
     }
@@ -275,9 +333,15 @@ impl Script {
         let sides = self.copied(b, self.wide);
         if self.holds(n) {
             let panel = self.panel(n, n);
-            self.columns(SUBSTITUTE, panel, [columns.div_ceil(panel.width), 0], &[factors, sides]);
+            self.columns(
+                SUBSTITUTE,
+                panel,
+                [columns.div_ceil(panel.width), 0],
+                &[factors, sides],
+            );
         } else {
-            self.stages.push(Stage::Library(Routine::LuSolve { factors, sides }));
+            self.stages
+                .push(Stage::Library(Routine::LuSolve { factors, sides }));
         }
         self.copy(sides, x);
     }

@@ -22,9 +22,8 @@ pub(super) use script::{Script, Stage};
 fn suits_host(problem: &Decomposition) -> bool {
     let elements = problem.batch * problem.size[0] * problem.size[1];
     match problem.kind {
-        Kind::Eig => problem.size[0] < script::knob("K_EIG", 128),
-        Kind::Svd { .. } => elements <= script::knob("K_HOST", 400),
-        Kind::Eigh { .. } => elements <= script::knob("K_HOST", 150),
+        Kind::Eig => problem.size[0] < 128,
+        Kind::Svd { .. } => elements <= 400,
         _ => false,
     }
 }
@@ -32,7 +31,16 @@ fn suits_host(problem: &Decomposition) -> bool {
 /// Every module, the commonest first.
 pub(super) fn modules() -> impl Iterator<Item = Ptx> {
     use script::*;
-    let pairs = [QR, REFLECT, ORTHOGONALIZE, MULTIPLY, LU, SUBSTITUTE, DIAGONALIZE, CHOLESKY];
+    let pairs = [
+        QR,
+        REFLECT,
+        ORTHOGONALIZE,
+        MULTIPLY,
+        LU,
+        SUBSTITUTE,
+        DIAGONALIZE,
+        CHOLESKY,
+    ];
     [CHORES].into_iter().chain(pairs.into_iter().flatten())
 }
 
@@ -58,11 +66,15 @@ impl CudaBackend {
     }
 
     pub(crate) fn can_capture(&self, problem: &Decomposition) -> bool {
-        self.script(problem).is_some_and(|script| !script.needs_library())
+        self.script(problem)
+            .is_some_and(|script| !script.needs_library())
     }
 
     /// `None` leaves the problem to the host.
-    pub(crate) fn plan_decomposition(&self, problem: &Decomposition) -> Result<Option<Arc<CudaPlan>>> {
+    pub(crate) fn plan_decomposition(
+        &self,
+        problem: &Decomposition,
+    ) -> Result<Option<Arc<CudaPlan>>> {
         let runs = |script: &Script| !script.needs_library() || cusolver::library().is_ok();
         let Some(script) = self.script(problem).filter(runs) else {
             return Ok(None);
@@ -72,7 +84,8 @@ impl CudaBackend {
             _ => None,
         });
         let items = problem.inputs().into_iter().chain(problem.results());
-        let needs = items.map(|([m, n], dtype)| (problem.batch * m * n * dtype.size(), dtype.size()));
+        let needs =
+            items.map(|([m, n], dtype)| (problem.batch * m * n * dtype.size(), dtype.size()));
         Ok(Some(Arc::new(CudaPlan(Routed::Linalg(LinalgPlan {
             kernels: kernels.collect::<Result<_>>()?,
             needs: needs.collect(),
@@ -111,7 +124,8 @@ impl LinalgPlan {
                     let kernel = kernels.next().expect("each launch has its kernel");
                     let mut launch = kernel.on(stream)?;
                     let start = launch.writable(workspace.view_mut())?;
-                    let mut starts = SmallVec::<[u64; 8]>::from_slice(&[start, start + zeroed as u64]);
+                    let mut starts =
+                        SmallVec::<[u64; 8]>::from_slice(&[start, start + zeroed as u64]);
                     for &input in &memory.inputs {
                         starts.push(launch.readable(input)?);
                     }

@@ -141,7 +141,9 @@ impl Task {
             let [rows, columns] = &mut matrix.orders;
             [&mut matrix.address, rows, columns, &mut matrix.exponents]
         });
-        matrices.chain([&mut self.counters]).filter(|address| **address != 0)
+        matrices
+            .chain([&mut self.counters])
+            .filter(|address| **address != 0)
     }
 
     /// With real addresses, given those at which each memory starts.
@@ -176,7 +178,8 @@ pub(super) type Modules = [Ptx; 2];
 
 pub(super) const QR: Modules = [ptx!("qr_real"), ptx!("qr_complex")];
 pub(super) const REFLECT: Modules = [ptx!("reflect_real"), ptx!("reflect_complex")];
-pub(super) const ORTHOGONALIZE: Modules = [ptx!("orthogonalize_real"), ptx!("orthogonalize_complex")];
+pub(super) const ORTHOGONALIZE: Modules =
+    [ptx!("orthogonalize_real"), ptx!("orthogonalize_complex")];
 pub(super) const MULTIPLY: Modules = [ptx!("multiply_real"), ptx!("multiply_complex")];
 pub(super) const DIAGONALIZE: Modules = [ptx!("diagonalize_real"), ptx!("diagonalize_complex")];
 pub(super) const LU: Modules = [ptx!("lu_real"), ptx!("lu_complex")];
@@ -210,10 +213,6 @@ pub(in crate::backend::cuda) struct Script {
     pub(in crate::backend::cuda) bytes: [usize; 2],
 }
 
-pub(super) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 impl Script {
     pub(super) fn new(problem: &Decomposition, card: &Card) -> Self {
         Self {
@@ -227,7 +226,11 @@ impl Script {
 
     /// The inputs, and then the results.
     pub(super) fn operands(&self) -> Vec<Matrix> {
-        let items = self.problem.inputs().into_iter().chain(self.problem.results());
+        let items = self
+            .problem
+            .inputs()
+            .into_iter()
+            .chain(self.problem.results());
         let operand = |(([m, n], dtype), memory): (Item, u64)| {
             Self::packed(memory << MEMORY_BIT, ([n, m], dtype)).transposed()
         };
@@ -237,7 +240,13 @@ impl Script {
     fn packed(address: u64, (size @ [m, n], dtype): Item) -> Matrix {
         let strides = [m * n, 1, m].map(|elements| (elements * dtype.size()) as i64);
         let dtype = type_code(dtype).into();
-        Matrix { address, strides, dtype, ..NONE }.corner(size)
+        Matrix {
+            address,
+            strides,
+            dtype,
+            ..NONE
+        }
+        .corner(size)
     }
 
     fn reserve(&mut self, zeroed: bool, bytes: usize) -> u64 {
@@ -325,7 +334,11 @@ impl Script {
         counters: usize,
     ) -> &mut Task {
         let mut task = Task {
-            counters: if counters > 0 { self.reserve(true, 4 * counters) } else { 0 },
+            counters: if counters > 0 {
+                self.reserve(true, 4 * counters)
+            } else {
+                0
+            },
             pitch: self.pitch() as i32,
             counter_pitch: counters as i32,
             blocks: blocks as i32,
@@ -354,7 +367,9 @@ impl Script {
     }
 
     fn lanes(&self, rows: usize) -> usize {
-        (rows * self.wide.size()).div_ceil(THREAD_BYTES).next_power_of_two()
+        (rows * self.wide.size())
+            .div_ceil(THREAD_BYTES)
+            .next_power_of_two()
     }
 
     /// How many columns of so many rows a block can hold.
@@ -386,7 +401,12 @@ impl Script {
             0 => blocks,
             _ => blocks.min((resident / self.problem.batch).max(1)),
         };
-        let task = self.launch(self.module(modules), [blocks, lanes * width, shared], matrices, counters);
+        let task = self.launch(
+            self.module(modules),
+            [blocks, lanes * width, shared],
+            matrices,
+            counters,
+        );
         task.lane_bits = lanes.ilog2() as i32;
     }
 
@@ -398,7 +418,9 @@ impl Script {
     }
 
     pub(super) fn diagonalize(&mut self, shared: usize, matrices: [Matrix; 3]) {
-        let threads = (matrices[0].size()[0].div_ceil(2).pow(2)).next_power_of_two().clamp(32, 512);
+        let threads = (matrices[0].size()[0].div_ceil(2).pow(2))
+            .next_power_of_two()
+            .clamp(32, 512);
         let task = self.launch(self.module(DIAGONALIZE), [1, threads, shared], &matrices, 0);
         task.lane_bits = threads.ilog2() as i32;
     }
@@ -406,7 +428,8 @@ impl Script {
     /// Without a fourth matrix, the third is the product of the first two.
     pub(super) fn multiply(&mut self, matrices: &[Matrix]) {
         let tiles = matrices[2].size().map(|extent| extent.div_ceil(64));
-        let blocks = (tiles[0] * tiles[1]).min((2 * self.card.multiprocessors / self.problem.batch).max(1));
+        let blocks =
+            (tiles[0] * tiles[1]).min((2 * self.card.multiprocessors / self.problem.batch).max(1));
         let shared = 16 + 2 * 16 * 65 * self.wide.size();
         let task = self.launch(self.module(MULTIPLY), [blocks, 256, shared], matrices, 2);
         task.mode = (matrices.len() == 4).into();

@@ -86,7 +86,7 @@ impl CusparseSolve {
         let handle = backend.cusparse()?;
         let analysis = handle.lock().with_stream(
             backend.stream(),
-            |handle| with_element!(problem.dtype, T => analyse::<T>(handle, problem, values)),
+            |handle| with_element!(floating problem.dtype, T => analyse::<T>(handle, problem, values)),
         )?;
         Ok(Self { handle, analysis })
     }

@@ -130,7 +130,7 @@ fn prepare(
     variant: CusparseMethod,
     a: &Structure,
 ) -> Result<Run> {
-    with_element!(problem.dtype, T => match problem.operation {
+    with_element!(floating problem.dtype, T => match problem.operation {
         SparseOp::Product { width, values, accumulate } => {
             product::<T>(handle, problem, (width, values, accumulate), variant, a)
         }

@@ -11,8 +11,12 @@ use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::Case;
 use crate::ir::problem::Problem;
 
-const SHIPPED_HEADERS: [(&str, &str); 3] = [
-    ("columns.cuh", include_str!("../kernels/shipped/columns.cuh")),
+const SHIPPED_HEADERS: [(&str, &str); 4] = [
+    ("lines.cuh", include_str!("../kernels/shipped/lines.cuh")),
+    (
+        "columns.cuh",
+        include_str!("../kernels/shipped/columns.cuh"),
+    ),
     ("faults.cuh", include_str!("../kernels/shipped/faults.cuh")),
     ("matrix.cuh", include_str!("../kernels/shipped/matrix.cuh")),
 ];

@@ -29,9 +29,9 @@ struct Thread {
 };
 struct Barrier { unsigned arrived, round; };
 
-inline Thread threads[512];
+inline Thread threads[1024];
 inline ucontext_t scheduler;
-inline Barrier block_barrier, warp_barriers[16];
+inline Barrier block_barrier, warp_barriers[32];
 inline char* block_memory;
 
 inline char* global_memory(unsigned long long address) { return reinterpret_cast<char*>(address); }
@@ -110,6 +110,7 @@ inline unsigned __umulhi(unsigned x, unsigned y) { return 1ull * x * y >> 32; }
 inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) { return __uint128_t(x) * y >> 64; }
 inline int __clzll(long long bits) { return __builtin_clzll(bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }

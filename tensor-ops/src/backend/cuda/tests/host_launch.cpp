@@ -31,7 +31,7 @@ void thread_main() {
 
 void run_block(size_t shared_bytes) {
     constexpr size_t STACK = 1 << 16;
-    static char* stacks = static_cast<char*>(malloc(512 * STACK));
+    static char* stacks = static_cast<char*>(malloc(1024 * STACK));
     posix_memalign(reinterpret_cast<void**>(&block_memory), 128, shared_bytes);
     memset(block_memory, 0xff, shared_bytes);
     for (unsigned x = 0; x < blockDim.x; x++) {

@@ -6,6 +6,7 @@ mod exit;
 mod interpreter;
 #[cfg(feature = "linalg")]
 mod linalg;
+mod lines;
 mod problems;
 
 use std::collections::BTreeSet;

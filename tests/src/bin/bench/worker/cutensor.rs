@@ -258,7 +258,7 @@ struct Buffers<'a, T> {
     output: Buffer<T>,
 }
 
-fn upload<T: Element>(on: &Direct, load: Load) -> Result<Box<dyn Loaded + '_>> {
+fn upload<T: Element + bytemuck::Pod>(on: &Direct, load: Load) -> Result<Box<dyn Loaded + '_>> {
     Ok(Box::new(Buffers {
         input: Buffer::from_slice(&on.stream, &operands::<T>(&load)?)?,
         output: Buffer::for_overwrite(&on.stream, load.output_length)?,
@@ -267,7 +267,7 @@ fn upload<T: Element>(on: &Direct, load: Load) -> Result<Box<dyn Loaded + '_>> {
     }))
 }
 
-impl<T: Element> Loaded for Buffers<'_, T> {
+impl<T: Element + bytemuck::Pod> Loaded for Buffers<'_, T> {
     fn measure(&mut self, task: &Task, samples: &[usize]) -> Result<Measurement> {
         let (on, stream, dtype) = (self.on, &self.on.stream, self.load.dtype);
         let length = |tensor: usize| task.shapes[tensor].iter().product::<usize>();

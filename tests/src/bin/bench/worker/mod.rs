@@ -118,7 +118,7 @@ fn send(answer: Result<impl Serialize, String>) -> Result<()> {
 }
 
 /// The array that the operands are parts of.
-fn operands<T: Element>(load: &Load) -> Result<Vec<T>> {
+fn operands<T: Element + bytemuck::Pod>(load: &Load) -> Result<Vec<T>> {
     let block: Vec<T> = bytemuck::pod_collect_to_vec(&fs::read(&load.block)?);
     let mut values = block.repeat(load.input_length.div_ceil(block.len()));
     values.truncate(load.input_length);

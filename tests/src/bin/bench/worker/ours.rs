@@ -125,7 +125,7 @@ struct Tensors<'a, T> {
     ready: Vec<(Task, Planned<T>)>,
 }
 
-fn upload<T: Element>(on: &TensorOps, load: Load) -> Result<Box<dyn Loaded + '_>> {
+fn upload<T: Element + bytemuck::Pod>(on: &TensorOps, load: Load) -> Result<Box<dyn Loaded + '_>> {
     let nan = T::from_complex(f64::NAN.into());
     let mut tensors = Tensors {
         input: Tensor::from_slice(&on.device, [load.input_length], &operands::<T>(&load)?)?,

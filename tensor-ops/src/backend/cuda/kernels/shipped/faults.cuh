@@ -3,10 +3,17 @@
 
 #include "numbers.cuh"
 
+// For `cargo xtask ptx`: NVRTC 13.0's full optimisation never ends on some choices between complex numbers.
+#define LIGHTER_OPTIMISATION
+
+#define ROLLED _Pragma("unroll 1")
+
 using u64 = unsigned long long;
 
-// The order is that of `Fault`.
-enum { NOT_FINITE = 1, SINGULAR, INDEFINITE, NOT_CONVERGED, TOO_LARGE };
+enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128, TYPE_I64 };
+
+// The order is that of `Fault`, but for the last.
+enum { NOT_FINITE = 1, SINGULAR, INDEFINITE, NOT_CONVERGED, TOO_LARGE, BAD_INDEX };
 
 // Only the first report is kept, since later ones may be its consequences.
 INLINE void report(u64 mailbox, u64 fault, long long first, long long second = 0, long long third = 0) {

@@ -10,15 +10,16 @@
 //
 // The driver compiles a module when it is first used, so each has only a part of the code. HELD is
 // the type of every value. The levels are those of its functions for f32, f64, complex64 and
-// complex128. The folder `interpret` has the same table, and writes the program.
+// complex128. An integer is an i64 in the bits of a value's real part. The folder `interpret` has the same table, and writes the program.
 //
-// module formula_f32: HELD=float LEVEL_LIST=2,0,0,0 HALVES=false
-// module formula_single: HELD=float LEVEL_LIST=3,0,0,0 HALVES=true
-// module formula_f64: HELD=double LEVEL_LIST=0,2,0,0 HALVES=false
-// module formula_real: HELD=double LEVEL_LIST=3,3,0,0 HALVES=true
-// module formula_c64: HELD=Complex<float> LEVEL_LIST=2,0,2,0 HALVES=false
-// module formula_c128: HELD=Complex<double> LEVEL_LIST=0,2,0,2 HALVES=false
-// module formula_any: HELD=Complex<double> LEVEL_LIST=3,3,1,3 HALVES=true
+// module formula_f32: HELD=float LEVEL_LIST=2,0,0,0 HALVES=false INTEGERS=false
+// module formula_single: HELD=float LEVEL_LIST=3,0,0,0 HALVES=true INTEGERS=false
+// module formula_f64: HELD=double LEVEL_LIST=0,2,0,0 HALVES=false INTEGERS=false
+// module formula_real: HELD=double LEVEL_LIST=3,3,0,0 HALVES=true INTEGERS=false
+// module formula_integer: HELD=double LEVEL_LIST=1,1,0,0 HALVES=true INTEGERS=true
+// module formula_c64: HELD=Complex<float> LEVEL_LIST=2,0,2,0 HALVES=false INTEGERS=false
+// module formula_c128: HELD=Complex<double> LEVEL_LIST=0,2,0,2 HALVES=false INTEGERS=false
+// module formula_any: HELD=Complex<double> LEVEL_LIST=3,3,1,3 HALVES=true INTEGERS=true
 
 #include "functions.cuh"
 
@@ -88,21 +89,27 @@ static_assert(sizeof(Header) == 96 && sizeof(Move) == 64 && sizeof(Total) == 32 
     X(negate, 1, 1) X(conjugate, 1, 1) X(real, 1, 1) X(imaginary, 1, 1) X(abs, 1, 1) X(abs_squared, 1, 1)       \
     X(sign, 1, 3) X(reciprocal, 1, 1) X(sqrt, 1, 3) X(exp, 2, 2) X(ln, 2, 3) X(sin, 3, 3) X(cos, 3, 3)          \
     X(tan, 3, 3) X(sinh, 3, 3) X(cosh, 3, 3) X(tanh, 2, 3) X(sigmoid, 2, 3) X(asin, 3, 4) X(acos, 3, 4)         \
-    X(atan, 3, 4) X(relu, 1, 1) X(floor, 1, 1) X(ceil, 1, 1)
+    X(atan, 3, 4) X(relu, 1, 1) X(floor, 1, 1) X(ceil, 1, 1) X(expm1, 3, 4) X(log1p, 3, 4) X(erf, 3, 4) \
+    X(gelu, 3, 4) X(gelu_tanh, 2, 4)
 #define BINARIES(X)                                                                                             \
     X(add, 1, 1) X(subtract, 1, 1) X(multiply, 1, 1) X(divide, 1, 1) X(power, 3, 3) X(max, 1, 1) X(min, 1, 1)   \
-    X(equal, 1, 1) X(not_equal, 1, 1) X(less, 1, 1) X(less_equal, 1, 1) X(greater, 1, 1) X(greater_equal, 1, 1)
+    X(equal, 1, 1) X(not_equal, 1, 1) X(less, 1, 1) X(less_equal, 1, 1) X(greater, 1, 1) X(greater_equal, 1, 1) \
+    X(remainder, 3, 4)
+#define OF_BITS(X) X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right)
 
 namespace code {
 #define NAME(name, ...) name,
-enum { widen, narrow, round, select, reduce, scale, UNARIES(NAME) BINARIES(NAME) };
+enum { widen, narrow, round, select, reduce, scale, UNARIES(NAME) BINARIES(NAME) OF_BITS(NAME) };
 }
 
-enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128 };
+enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128, TYPE_I64, TYPE_I32, TYPE_U8, TYPE_BOOL, OF_INTEGER = 16 };
 constexpr int OWN_TYPE = (is_complex<T> ? TYPE_C64 : TYPE_F32) + (sizeof(op::re(T{})) == 8);
 
 // A reduction's terms are x, or x * y with OF_PRODUCTS, and are scaled by z with SCALED.
-enum { SUM, PRODUCT, MAX, MIN, REAL_PRODUCT, JOINS = 7, OF_PRODUCTS = 8, SCALED = 16 };
+enum { SUM, PRODUCT, MAX, MIN, REAL_PRODUCT, INTEGRAL = 8, JOINS = 15, OF_PRODUCTS = 16, SCALED = 32 };
+
+INLINE I64 whole(T x) { return __double_as_longlong(op::re(x)); }
+INLINE T held(I64 x) { return convert<T>(__longlong_as_double(x)); }
 
 // Calls `action` with an element of the type, which T can hold.
 template <class Action>
@@ -120,6 +127,14 @@ INLINE void with_type(int type, Action action) {
         if (type == TYPE_F32) return action(float{});
     }
     action(T{});
+}
+
+template <class Action>
+INLINE void with_integer(int type, Action action) {
+    if (type == TYPE_I64) action(I64{});
+    else if (type == TYPE_I32) action(int{});
+    else if (type == TYPE_U8) action(U8{});
+    else action(Bool{});
 }
 
 template <class U>
@@ -164,13 +179,13 @@ INLINE void move_pieces(const Move& move, char* global, char* shared, int first,
         linear += global_step;
         return reinterpret_cast<Piece*>(global + bytes);
     };
-    if constexpr (LOADS && BYTES == 2) {
+    if constexpr (LOADS && BYTES <= 2) {
         // No asynchronous copy is this small, so several loads are started before the first is awaited.
         constexpr int BATCH = 8;
         ROLLED for (int index = first; index < end; index += BATCH * step, shared += BATCH * shared_step) {
-            u16 held[BATCH] = {};
-            UNROLL for (int i = 0; i < BATCH; i++) if (index + i * step < end) held[i] = next(index + i * step)->half;
-            UNROLL for (int i = 0; i < BATCH; i++) if (index + i * step < end) *reinterpret_cast<u16*>(shared + i * shared_step) = held[i];
+            decltype(Piece::half) pieces[BATCH] = {};
+            UNROLL for (int i = 0; i < BATCH; i++) if (index + i * step < end) pieces[i] = next(index + i * step)->half;
+            UNROLL for (int i = 0; i < BATCH; i++) if (index + i * step < end) reinterpret_cast<Piece*>(shared + i * shared_step)->half = pieces[i];
         }
     } else {
         ROLLED for (int index = first; index < end; index += step, shared += shared_step) {
@@ -193,6 +208,7 @@ INLINE void move_tile(const char* program, const Move& move, const Tile& tile) {
         if (move.bytes == 16) move_pieces<LOADS, 16>(move, global, shared, first, end);
         else if (move.bytes == 8) move_pieces<LOADS, 8>(move, global, shared, first, end);
         else if (!HALVES || move.bytes == 4) move_pieces<LOADS, 4>(move, global, shared, first, end);
+        else if (INTEGERS && move.bytes == 1) move_pieces<LOADS, 1>(move, global, shared, first, end);
         else if constexpr (HALVES) move_pieces<LOADS, 2>(move, global, shared, first, end);
     }
 }
@@ -229,12 +245,18 @@ struct Cursor {
 };
 
 INLINE T identity(int join) {
+    constexpr I64 highest = 0x7fffffffffffffff;
+    if (INTEGERS && join >= INTEGRAL) return held(join == INTEGRAL + MAX ? -highest - 1 : join == INTEGRAL + MIN ? highest : join - INTEGRAL);
     const float infinity = __uint_as_float(0x7f800000);
     return convert<T>(join == SUM ? 0.0f : join == MAX ? -infinity : join == MIN ? infinity : 1.0f);
 }
 
 INLINE T joined(int join, T x, T y) {
     if (join == SUM) return op::add(x, y);
+    if (INTEGERS && join >= INTEGRAL) {
+        const I64 i = whole(x), j = whole(y);
+        return held(join == INTEGRAL + SUM ? op::add(i, j) : join == INTEGRAL + MAX ? op::max(i, j) : join == INTEGRAL + MIN ? op::min(i, j) : op::multiply(i, j));
+    }
     if (is_complex<T> && join == REAL_PRODUCT) return convert<T>(op::re(x) * op::re(y));
     return join == MAX ? op::max(x, y) : join == MIN ? op::min(x, y) : op::multiply(x, y);
 }
@@ -313,7 +335,18 @@ INLINE T apply(int function, T wide_x, T wide_y) {
     return convert<T>(scale(x, y));
 }
 
+INLINE I64 apply(int function, I64 x, I64 y) {
+#define OF_ONE(name) case code::name: return op::name(x);
+#define OF_TWO(name, ...) case code::name: return op::name(x, y);
+    switch (function) {
+        OF_ONE(negate) OF_ONE(imaginary) OF_ONE(abs) OF_ONE(abs_squared) OF_ONE(sign) OF_ONE(relu)
+        BINARIES(OF_TWO) OF_BITS(OF_TWO)
+    }
+    return x;
+}
+
 INLINE T apply(int function, int type, T x, T y) {
+    if (INTEGERS && type == TYPE_I64) return held(apply(function, whole(x), whole(y)));
     if constexpr (LEVELS[0] && OWN_TYPE != TYPE_F32) if (type == TYPE_F32) return apply<float, LEVELS[0]>(function, x, y);
     if constexpr (LEVELS[1] && OWN_TYPE != TYPE_F64) if (type == TYPE_F64) return apply<double, LEVELS[1]>(function, x, y);
     if constexpr (LEVELS[2] && OWN_TYPE != TYPE_C64) if (type == TYPE_C64) return apply<Complex<float>, LEVELS[2]>(function, x, y);
@@ -346,6 +379,15 @@ INLINE void execute(const Instruction& instruction, const Place& place, const Ti
         return map(cells, to, x, [&](T condition, int lane) {
             if (lane == 0) ys = y.next(), zs = z.next();
             return op::select(condition, ys.at[lane], zs.at[lane]);
+        });
+    }
+    if (INTEGERS && function <= code::round && type >= TYPE_I64) {
+        if (type % OF_INTEGER < TYPE_I64) return map(cells, to, x, [](T x, int) { return convert<T>(whole(x)); });
+        return with_integer(type % OF_INTEGER, [&]<class U>(U) {
+            const auto hold = [](U x, int) { return held(convert<I64>(x)); };
+            if (function == code::widen) map(cells, to, Cursor<U>(instruction.x, place), hold);
+            else if (function == code::narrow) map(cells, Cursor<U>(result, place), x, [](T x, int) { return convert<U>(whole(x)); });
+            else map(cells, to, x, [&](T x, int) { return hold(type & OF_INTEGER ? convert<U>(whole(x)) : convert<U>(x), 0); });
         });
     }
     if (function <= code::round) {
@@ -404,7 +446,12 @@ INLINE void finish(const char* program, const Total& total, const Place& place, 
         ROLLED for (unsigned other = warps & -warps; other; other = (other - warps) & warps) value = joined(join, value, cell[other].at[lane]);
         const u64 index = of_rows ? tile.y + place.y : tile.x + place.x * LANES + lane;
         char* to = global_memory(total.address + split_bytes + offset(program, groups[of_rows], total.last, total.others_at, index));
-        with_type(total.type, [&]<class U>(U) {
+        if (INTEGERS && join >= INTEGRAL) with_integer(total.type, [&]<class U>(U) {
+            U& element = *reinterpret_cast<U*>(to);
+            const I64 kept = total.beta ? op::multiply(whole(*in_slot<T>(total.beta - 1)), convert<I64>(element)) : 0;
+            element = convert<U>(op::add(whole(value), kept));
+        });
+        else with_type(total.type, [&]<class U>(U) {
             U& element = *reinterpret_cast<U*>(to);
             if (total.beta) value = value + scale(*in_slot<T>(total.beta - 1), convert<T>(element));
             element = convert<U>(value);

@@ -4,14 +4,7 @@
 #include "faults.cuh"
 #include "functions.cuh"
 
-// For `cargo xtask ptx`: NVRTC 13.0's full optimisation never ends on some choices between complex numbers.
-#define LIGHTER_OPTIMISATION
-
-#define ROLLED _Pragma("unroll 1")
-
 using Z = Complex<double>;
-
-enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128 };
 
 // UPPER and LOWER name the triangle that is not zero. HERMITIAN mirrors the lower one.
 enum { CONJUGATE = 1, UPPER = 2, LOWER = 4, UNIT = 8, HERMITIAN = 16, REAL_DIAGONAL = 32, BY_COLUMN = 64 };

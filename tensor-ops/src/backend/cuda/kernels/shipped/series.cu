@@ -116,6 +116,9 @@ KERNEL(256, 2) run(char* out, const double* runs, Series series, Scalars scalars
         else if (series.type == 4) write<Complex<float>>(out, first, series.length, values);
         else if (series.type == 5) write<Complex<double>>(out, first, series.length, values);
         else if (series.type == 0) write<F16>(out, first, series.length, values);
+        else if (series.type == 6) write<I64>(out, first, series.length, values);
+        else if (series.type == 7) write<int>(out, first, series.length, values);
+        else if (series.type >= 8) write<U8>(out, first, series.length, values);
         else write<Bf16>(out, first, series.length, values);
     }
 }
