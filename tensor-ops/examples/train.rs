@@ -32,12 +32,8 @@ pub(crate) fn train(device: &Device, sizes: [usize; 4]) -> Result<f32> {
     let (mut h, widths) = (Lazy::from(x), [inputs, hidden, hidden, classes]);
     for layer in 0..3 {
         let shape = [widths[layer], widths[layer + 1]];
-        let start = hashed(
-            device,
-            shape,
-            30 + 10 * layer,
-            (3.0 / shape[0] as f64).sqrt(),
-        )?;
+        let scale = (3.0 / shape[0] as f64).sqrt();
+        let start = hashed(device, shape, 30 + 10 * layer, scale)?;
         let weight = parameters.add(&mut graph, start)?;
         let bias = parameters.add(&mut graph, Tensor::zeros(device, [shape[1]])?)?;
         h = if layer > 0 { h.relu() } else { h }.matmul(weight) + bias;

@@ -13,6 +13,8 @@ pub mod naive;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/graphs.md")]
+#[doc = include_str!("../../docs/gradients.md")]
+#[doc = include_str!("../../docs/linalg.md")]
 #[doc = include_str!("../../docs/networks.md")]
 #[doc = include_str!("../../docs/sparse.md")]
 struct Manual;

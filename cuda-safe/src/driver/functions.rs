@@ -5,6 +5,7 @@
 //! come only types that all its versions have. Whatever the driver writes is a plain integer here.
 
 #![allow(non_snake_case, reason = "the names are the driver's")]
+#![allow(clippy::too_many_arguments, reason = "so are the signatures")]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;

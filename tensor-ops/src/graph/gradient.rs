@@ -61,11 +61,10 @@ impl Graph {
         T::DTYPE
             .check_floating("a gradient")
             .map_err(|reason| self.refuse("gradient", &values, reason))?;
-        let sources = HashSet::from_iter(values.iter().map(View::tensor));
+        let active = HashSet::from_iter(values.iter().map(View::tensor));
         let mut walk = Walk {
-            active: sources.clone(),
-            sources,
             graph: self,
+            active,
             cotangents: HashMap::new(),
             waiting: Vec::new(),
         };
@@ -93,9 +92,7 @@ impl Graph {
 /// Tensors are named by their indices.
 struct Walk<'g> {
     graph: &'g mut Graph,
-    /// Those whose gradients were asked for.
-    sources: HashSet<usize>,
-    /// Those that depend on them.
+    /// Those whose gradients were asked for, and those that depend on them.
     active: HashSet<usize>,
     cotangents: HashMap<usize, Option<View>>,
     /// The operations that are still to be passed, with the next at the end.
@@ -173,20 +170,13 @@ impl Walk<'_> {
                 .iter()
                 .map(|input| self.active.contains(&input.tensor())),
         );
-        let passes = |(output, g): (&View, &Option<View>)| {
-            g.is_some() && !self.sources.contains(&output.tensor())
-        };
         let refuse = |reason: &dyn std::fmt::Display| err!(Graph: "there is no gradient through {title}: {reason}");
         if cotangents.iter().all(Option::is_none) {
             return Ok(());
         } else if !self.replaces(operation) {
-            // A source counts as it is after its last update.
-            let reason = "it writes in place, or scales an einsum; compute a new value instead";
-            return if outputs.iter().zip(&cotangents).any(passes) {
-                Err(refuse(&reason))
-            } else {
-                Ok(())
-            };
+            return Err(refuse(
+                &"it writes in place, or scales an einsum; compute a new value instead",
+            ));
         } else if !wanted.contains(&true) {
             return Ok(());
         }

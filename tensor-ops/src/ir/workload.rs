@@ -9,7 +9,6 @@ use crate::DType;
 
 /// The work of one step.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "most steps are dense")]
 pub(crate) enum Workload {
     Dense(Problem),
     Sparse(Sparse),

@@ -59,6 +59,8 @@ impl Einsum {
 
     /// Computes a new tensor from dense operands of a complex type, which come first in the expression, and of
     /// its real type. Beside one complex operand, nothing is converted and the products are real.
+    ///
+    /// Here and in [`run_widened`](Self::run_widened), a memory limit, a route and tuning do not apply.
     pub fn run_mixed<C: OperandKind, R: OperandKind<Element = <C::Element as Element>::Real>>(
         &self,
         complex: impl Operands<C>,

@@ -53,7 +53,7 @@ fn conventions(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// The figures are those of two steps in PyTorch's rules, worked by hand.
+/// The figures follow from two steps of the documented rules.
 fn optimizers_take_their_steps(device: &Device) -> Result<()> {
     let sgd = Sgd::new(0.1).momentum(0.5).weight_decay(1.0);
     let adamw = Adam::adamw().learning_rate(0.1).epsilon(0.0);

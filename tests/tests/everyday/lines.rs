@@ -81,7 +81,7 @@ fn known_answers(device: &Device) -> Result<()> {
         (x.select(0, 1)? * 0.9).log1p().eval(),
         &[
             1.0296194171812e+00,
-            -2.3025850929940e+00,
+            -std::f64::consts::LN_10,
             3.7156355643248e-01,
         ],
     );
@@ -193,6 +193,12 @@ fn lines_of_every_length(device: &Device) -> Result<()> {
         check::<f64>(device, size, 1e-11)?;
         check::<f32>(device, size, 2e-5)?;
         check::<bf16>(device, size, 1e-2)?;
+    }
+    // Many blocks share this line, in any order.
+    let long = Tensor::<f32>::random_normal(device, [1 << 20], 2)?;
+    let first = long.cumsum(0)?.to_vec()?;
+    for _ in 0..3 {
+        assert!(long.cumsum(0)?.to_vec()? == first);
     }
     Ok(())
 }

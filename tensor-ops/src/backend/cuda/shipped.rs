@@ -69,8 +69,11 @@ enum Progress {
 pub(super) struct Shipped {
     device: Device,
     counters: Arc<Counters>,
-    kernels: Mutex<HashMap<(&'static str, usize), Arc<Mutex<Progress>>>>,
+    kernels: Mutex<HashMap<ModuleKey, Arc<Mutex<Progress>>>>,
 }
+
+/// A module's name, and the bytes of its kernel's first parameter.
+type ModuleKey = (&'static str, usize);
 
 /// The modules that most programs need, the commonest first.
 fn common() -> Vec<Ptx> {

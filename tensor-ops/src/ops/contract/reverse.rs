@@ -1,13 +1,14 @@
 //! The gradients of an einsum as other operations.
 
-use super::Contract;
 use super::bind::Bound;
+use super::{Contract, PLAIN};
 use crate::base::{Layout, distinct};
-use crate::ir::Pattern;
+use crate::ir::{Coefficient, Pattern};
 use crate::ops::builder::Builder;
+use crate::ops::generate::Generate;
 use crate::ops::gradient::view::placed;
-use crate::ops::{Op, View};
-use crate::{Einsum, Result};
+use crate::ops::{Op, View, check_output};
+use crate::{Einsum, Error, Result};
 
 impl Contract {
     /// The cotangents of the inputs that are `wanted`, from those of the outputs.
@@ -70,7 +71,7 @@ impl Einsum {
                 .map(|&of| self.beside_sparse(builder, &operands, &cotangent, of))
                 .collect();
         } else if cotangent.pattern.is_some() {
-            return Err(crate::Error::needs_dense());
+            return Err(Error::needs_dense());
         }
         operands.push(cotangent);
         for input in operands.iter_mut().filter(|input| input.repeats_elements()) {
@@ -79,7 +80,7 @@ impl Einsum {
         builder.call(
             Op::contract_gradient(self.clone(), of),
             operands,
-            super::PLAIN.map(crate::ir::Coefficient::Constant).into(),
+            PLAIN.map(Coefficient::Constant).into(),
         )
     }
 
@@ -103,7 +104,7 @@ impl Einsum {
         let Some(own) = operands.get(of) else {
             bail!(Expression: "{of} is not a position among {} operand(s)", operands.len());
         };
-        crate::ops::check_output(
+        check_output(
             &Vec::from_iter(output.iter().map(|&label| extents[label])),
             cotangent.shape(),
         )?;
@@ -176,8 +177,7 @@ impl Einsum {
             return builder.matmul(&picks, &flat);
         }
         if found.pattern.is_some() {
-            let (identity, _) =
-                crate::ops::generate::Generate::identity(found.shape()[1], own.dtype);
+            let (identity, _) = Generate::identity(found.shape()[1], own.dtype);
             let [identity] = builder.results(identity, &[])?;
             found = builder.matmul(&found, &identity)?;
         }

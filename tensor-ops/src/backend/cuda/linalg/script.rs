@@ -186,7 +186,6 @@ pub(super) const LU: Modules = [ptx!("lu_real"), ptx!("lu_complex")];
 pub(super) const SUBSTITUTE: Modules = [ptx!("substitute_real"), ptx!("substitute_complex")];
 pub(super) const CHOLESKY: Modules = [ptx!("cholesky_real"), ptx!("cholesky_complex")];
 
-#[expect(clippy::large_enum_variant, reason = "most stages are launches")]
 pub(in crate::backend::cuda) enum Stage {
     Launch(Ptx, Grid, Task),
     /// By now the kernels have reported whatever is wrong with the input.

@@ -3,9 +3,6 @@
 
 #include "numbers.cuh"
 
-// For `cargo xtask ptx`: NVRTC 13.0's full optimisation never ends on some choices between complex numbers.
-#define LIGHTER_OPTIMISATION
-
 #define ROLLED _Pragma("unroll 1")
 
 using u64 = unsigned long long;

@@ -25,7 +25,7 @@ struct Item {
 
     INLINE Item(const Indexed& task, u64 flat) : task(task) {
         const u64 rows = flat / task.inner;
-        outer = rows / task.count, row = rows - outer * task.count, column = flat - rows * task.inner;
+        outer = rows < task.count ? 0 : rows / task.count, row = rows - outer * task.count, column = flat - rows * task.inner;
     }
 
     // The number in this item's line of `array`, which is laid out as the indices are.
@@ -68,11 +68,12 @@ INLINE void scatter(const Indexed& task, const Item& item, I64 place, I64 end, i
 KERNEL(256, 4) run(IN_PLACE const Indexed task) {
     follow_previous_kernel<true>();
     if (task.mode == GATHER) {
+        // All indices are loaded before the first is checked, and a thread past the end repeats the first element.
+        const auto item = [&](int i) { return Item(task, flat(i) < task.len ? flat(i) : 0); };
+        const Item items[OWN] = {item(0), item(1), item(2), item(3)};
         I64 places[OWN];
-        UNROLL for (int i = 0; i < OWN; i++) {
-            const Item item(task, flat(i));
-            places[i] = flat(i) < task.len ? item.place(item.number(task.indices, item.row)) : -1;
-        }
+        UNROLL for (int i = 0; i < OWN; i++) places[i] = items[i].number(task.indices, items[i].row);
+        UNROLL for (int i = 0; i < OWN; i++) places[i] = items[i].place(places[i]);
         if (task.type == 16) gather<16>(task, places);
         else if (task.type == 8) gather<8>(task, places);
         else if (task.type == 4) gather<4>(task, places);

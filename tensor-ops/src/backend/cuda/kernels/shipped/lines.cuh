@@ -43,15 +43,15 @@ struct Tile {
         start = (tile * lanes + (lane & -width)) * VALUES + (lane & (width - 1)) * PACK;
         left = line >= lines.count ? 0 : lines.len - start > 1 << 20 ? 1 << 20 : lines.len - start;
         const E* from = at<E>(lines.input) + (line * lines.len + start);
-        EACH(i) values[i] = padding;
-        if (is_packed(lines.input)) {
-            UNROLL for (int i = 0; i < VALUES; i += PACK) if (has(i)) {
-                const Pack<E, PACK> pack = ::load<PACK>(from + offset(i));
-                UNROLL for (int e = 0; e < PACK; e++) values[i + e] = convert<C>(pack.at[e]);
-            }
-        } else {
-            EACH(i) if (has(i)) values[i] = convert<C>(from[offset(i)]);
+        if (!is_packed(lines.input)) {
+            EACH(i) values[i] = has(i) ? convert<C>(from[offset(i)]) : padding;
+            return;
         }
+        // No load is behind a branch, so all are in flight at once.
+        Pack<E, PACK> packs[VALUES / PACK];
+        if (left <= 0) from = at<E>(lines.input);
+        UNROLL for (int i = 0; i < VALUES; i += PACK) packs[i / PACK] = ::load<PACK>(from + (has(i) ? offset(i) : 0));
+        EACH(i) values[i] = has(i / PACK * PACK) ? convert<C>(packs[i / PACK].at[i % PACK]) : padding;
     }
 
     INLINE void store() const {

@@ -4,6 +4,9 @@
 #include "faults.cuh"
 #include "functions.cuh"
 
+// For `cargo xtask ptx`: NVRTC 13.0's full optimisation never ends on some choices between complex numbers.
+#define LIGHTER_OPTIMISATION
+
 using Z = Complex<double>;
 
 // UPPER and LOWER name the triangle that is not zero. HERMITIAN mirrors the lower one.

@@ -8,6 +8,9 @@
 
 #include "lines.cuh"
 
+// As in matrix.cuh.
+#define LIGHTER_OPTIMISATION
+
 enum { ARGMAX, ARGMIN, SUMS, PRODUCTS };
 
 struct Candidate { C value; I64 index; };
