@@ -47,11 +47,13 @@ pub(crate) fn run(device: &Device) -> Result<()> {
     let state = centre.einsum(&Einsum::new("ij,asi,btj->astb")?, [a, b]);
     let across = coupling.einsum(&Einsum::new("stuv,astb,auvb->")?, [&state; 2]);
     let within = ((left.matmul(&centre) + centre.matmul(right)) * &centre).sum(..);
-    let energy = parameters.minimize(&mut graph, within + across, Sgd::new(0.02).momentum(0.85))?;
+    let energy = parameters.minimize(&mut graph, within + across, Sgd::new(0.03).momentum(0.8))?;
+    // Each step lengthens it, which would slow the later ones.
+    graph.assign(free, free / free.norm())?;
     let (energy, mut found) = (graph.output("energy", energy)?, Tensor::zeros(device, [])?);
 
     let mut plan = graph.plan(device)?;
-    for _ in 0..200 {
+    for _ in 0..150 {
         plan.run(
             parameters
                 .bind()

@@ -49,20 +49,17 @@ impl Graph {
         let scalar = self.eval(scalar)?;
         let (scalar, values) = (self.view(scalar)?.clone(), self.operands(values.as_ref())?);
         if scalar.layout.len() != 1 || S::DTYPE.is_complex() || S::DTYPE.is_integral() {
-            return Err(self.refuse(
-                "gradient",
-                &[scalar],
-                format!(
-                    "it needs one real floating-point number, and this holds {}",
-                    S::DTYPE
-                ),
-            ));
+            let reason = format!(
+                "it needs one real floating-point number; the type is {}",
+                S::DTYPE
+            );
+            return Err(self.refuse("gradient", &[scalar], reason));
         }
         T::DTYPE
             .check_floating("a gradient")
             .map_err(|reason| self.refuse("gradient", &values, reason))?;
         let active = HashSet::from_iter(values.iter().map(View::tensor));
-        let mut walk = Walk {
+        let mut walk = Backward {
             graph: self,
             active,
             cotangents: HashMap::new(),
@@ -90,7 +87,7 @@ impl Graph {
 }
 
 /// Tensors are named by their indices.
-struct Walk<'g> {
+struct Backward<'g> {
     graph: &'g mut Graph,
     /// Those whose gradients were asked for, and those that depend on them.
     active: HashSet<usize>,
@@ -99,7 +96,7 @@ struct Walk<'g> {
     waiting: Vec<usize>,
 }
 
-impl Walk<'_> {
+impl Backward<'_> {
     /// Takes in the operations from this one on.
     fn include(&mut self, first: usize) {
         for operation in self.graph.operations[first..]
@@ -107,20 +104,10 @@ impl Walk<'_> {
             .filter(|operation| !operation.stops)
         {
             let (inputs, outputs, _) = operation.call.arguments.parts();
-            let reads = inputs
-                .iter()
-                .any(|input| self.active.contains(&input.tensor()));
-            if reads
-                || outputs
-                    .iter()
-                    .any(|output| self.active.contains(&output.tensor()))
-            {
-                self.active.extend(
-                    outputs
-                        .iter()
-                        .filter(|output| !output.dtype.is_integral())
-                        .map(View::tensor),
-                );
+            let is_active = |view: &View| self.active.contains(&view.tensor());
+            if inputs.iter().chain(outputs).any(is_active) {
+                let floating = outputs.iter().filter(|view| !view.dtype.is_integral());
+                self.active.extend(floating.map(View::tensor));
                 self.waiting.push(operation.id.index);
             }
         }

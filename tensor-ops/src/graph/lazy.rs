@@ -150,7 +150,7 @@ impl Builder for Recorder<'_> {
         let kind = match &op {
             Op::Composite(composite) => {
                 return composite
-                    .recipe
+                    .composition
                     .write(self, &inputs)
                     .map_err(|reason| self.0.explain(self.1, &inputs, reason));
             }

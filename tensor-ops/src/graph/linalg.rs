@@ -2,7 +2,7 @@
 
 use super::{Graph, OperationKind, Value};
 use crate::ir::truncation::Truncation;
-use crate::ops::linalg::{Function, Matrices};
+use crate::ops::linalg::{Matrices, MatrixFunction};
 use crate::ops::{Op, View};
 use crate::{Element, Result, Triangle};
 
@@ -46,7 +46,7 @@ impl Graph {
     /// On CUDA no run waits to learn whether a matrix was bad, here or in the other decompositions and
     /// solves. That is the error of the run, or at the latest of the next call that waits for its stream.
     pub fn qr<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Qr<T>> {
-        let parts = self.linalg("QR", Function::Qr, rows.into(), &[a])?;
+        let parts = self.linalg("QR", MatrixFunction::Qr, rows.into(), &[a])?;
         Ok(Qr {
             q: self.whole(&parts[0]),
             r: self.whole(&parts[1]),
@@ -59,7 +59,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<(Value<T>, Value<T>)> {
-        let parts = self.linalg("lq", Function::Lq, rows.into(), &[a])?;
+        let parts = self.linalg("lq", MatrixFunction::Lq, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
 
@@ -72,7 +72,7 @@ impl Graph {
         rows: impl Into<Matrices>,
         truncation: Truncation,
     ) -> Result<Svd<T>> {
-        let parts = self.linalg("SVD", Function::Svd(truncation), rows.into(), &[a])?;
+        let parts = self.linalg("SVD", MatrixFunction::Svd(truncation), rows.into(), &[a])?;
         self.split(&parts)
     }
 
@@ -85,7 +85,7 @@ impl Graph {
     ) -> Result<Svd<T>> {
         let parts = self.linalg(
             "truncated_eigh",
-            Function::TruncatedEigh(truncation),
+            MatrixFunction::TruncatedEigh(truncation),
             rows.into(),
             &[a],
         )?;
@@ -98,13 +98,13 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<Value<T::Real>> {
-        let parts = self.linalg("svdvals", Function::SingularValues, rows.into(), &[a])?;
+        let parts = self.linalg("svdvals", MatrixFunction::SingularValues, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
     /// As [`linalg::eigh`](crate::linalg::eigh).
     pub fn eigh<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Eigh<T>> {
-        let parts = self.linalg("eigh", Function::Eigh, rows.into(), &[a])?;
+        let parts = self.linalg("eigh", MatrixFunction::Eigh, rows.into(), &[a])?;
         Ok(Eigh {
             values: self.whole(&parts[0]),
             vectors: self.whole(&parts[1]),
@@ -117,7 +117,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<Value<T::Real>> {
-        let parts = self.linalg("eigvalsh", Function::Eigenvalues, rows.into(), &[a])?;
+        let parts = self.linalg("eigvalsh", MatrixFunction::Eigenvalues, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -128,7 +128,12 @@ impl Graph {
         rows: impl Into<Matrices>,
         b: Value<T>,
     ) -> Result<Eigh<T>> {
-        let parts = self.linalg("generalized_eigh", Function::Eigh, rows.into(), &[a, b])?;
+        let parts = self.linalg(
+            "generalized_eigh",
+            MatrixFunction::Eigh,
+            rows.into(),
+            &[a, b],
+        )?;
         Ok(Eigh {
             values: self.whole(&parts[0]),
             vectors: self.whole(&parts[1]),
@@ -142,7 +147,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<(Value<T::Complex>, Value<T::Complex>)> {
-        let parts = self.linalg("eig", Function::Eig, rows.into(), &[a])?;
+        let parts = self.linalg("eig", MatrixFunction::Eig, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
 
@@ -152,7 +157,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<Value<T>> {
-        let parts = self.linalg("cholesky", Function::Cholesky, rows.into(), &[a])?;
+        let parts = self.linalg("cholesky", MatrixFunction::Cholesky, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -162,7 +167,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<(Value<T>, Value<T>, Value<T>)> {
-        let parts = self.linalg("lu", Function::Lu, rows.into(), &[a])?;
+        let parts = self.linalg("lu", MatrixFunction::Lu, rows.into(), &[a])?;
         Ok((
             self.whole(&parts[0]),
             self.whole(&parts[1]),
@@ -174,7 +179,7 @@ impl Graph {
     pub fn det<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T>> {
         let parts = self.linalg(
             "det",
-            Function::Determinant { logarithm: false },
+            MatrixFunction::Determinant { logarithm: false },
             rows.into(),
             &[a],
         )?;
@@ -189,7 +194,7 @@ impl Graph {
     ) -> Result<(Value<T>, Value<T::Real>)> {
         let parts = self.linalg(
             "slogdet",
-            Function::Determinant { logarithm: true },
+            MatrixFunction::Determinant { logarithm: true },
             rows.into(),
             &[a],
         )?;
@@ -203,7 +208,7 @@ impl Graph {
         rows: impl Into<Matrices>,
         b: Value<T>,
     ) -> Result<Value<T>> {
-        let parts = self.linalg("solve", Function::Solve(None), rows.into(), &[a, b])?;
+        let parts = self.linalg("solve", MatrixFunction::Solve(None), rows.into(), &[a, b])?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -217,7 +222,7 @@ impl Graph {
     ) -> Result<Value<T>> {
         let parts = self.linalg(
             "solve_triangular",
-            Function::Solve(Some(triangle)),
+            MatrixFunction::Solve(Some(triangle)),
             rows.into(),
             &[a, b],
         )?;
@@ -230,7 +235,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<Value<T>> {
-        let parts = self.linalg("inverse", Function::Inverse, rows.into(), &[a])?;
+        let parts = self.linalg("inverse", MatrixFunction::Inverse, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -244,7 +249,7 @@ impl Graph {
     ) -> Result<Value<T>> {
         let parts = self.linalg(
             "lstsq",
-            Function::Pseudoinverse(cutoff.map(Into::into)),
+            MatrixFunction::Pseudoinverse(cutoff.map(Into::into)),
             rows.into(),
             &[a, b],
         )?;
@@ -260,7 +265,7 @@ impl Graph {
     ) -> Result<Value<T>> {
         let parts = self.linalg(
             "pinv",
-            Function::Pseudoinverse(cutoff.map(Into::into)),
+            MatrixFunction::Pseudoinverse(cutoff.map(Into::into)),
             rows.into(),
             &[a],
         )?;
@@ -269,7 +274,7 @@ impl Graph {
 
     /// As [`linalg::expm`](crate::linalg::expm).
     pub fn expm<T: Element>(&mut self, a: Value<T>, rows: impl Into<Matrices>) -> Result<Value<T>> {
-        let parts = self.linalg("expm", Function::Exponential, rows.into(), &[a])?;
+        let parts = self.linalg("expm", MatrixFunction::Exponential, rows.into(), &[a])?;
         Ok(self.whole(&parts[0]))
     }
 
@@ -279,7 +284,7 @@ impl Graph {
         a: Value<T>,
         rows: impl Into<Matrices>,
     ) -> Result<(Value<T>, Value<T>)> {
-        let parts = self.linalg("polar", Function::Polar, rows.into(), &[a])?;
+        let parts = self.linalg("polar", MatrixFunction::Polar, rows.into(), &[a])?;
         Ok((self.whole(&parts[0]), self.whole(&parts[1])))
     }
 
@@ -296,7 +301,7 @@ impl Graph {
     fn linalg<T>(
         &mut self,
         name: &str,
-        function: Function,
+        function: MatrixFunction,
         matrices: Matrices,
         inputs: &[Value<T>],
     ) -> Result<Vec<View>> {

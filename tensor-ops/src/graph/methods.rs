@@ -94,13 +94,13 @@ macro_rules! deferred {
 
             /// As [`Tensor::top_k`](crate::Tensor::top_k).
             pub fn top_k(&self, k: usize, axis: usize) -> (Lazy<T>, Lazy<i64>) {
-                let both = Lazy::<T>::call("top_k", Recipe::TopK { k, axis }.into(), vec![self.lazy().0]);
+                let both = Lazy::<T>::call("top_k", Composition::TopK { k, axis }.into(), vec![self.lazy().0]);
                 (both.part(0), both.part(1))
             }
 
             /// The elements where `mask` holds, and their number. Shapes are static, so zeros follow them.
             pub fn masked_select(&self, mask: impl Into<Lazy<bool>>) -> (Lazy<T>, Lazy<i64>) {
-                let both = Lazy::<T>::call("masked_select", Recipe::MaskedSelect.into(), vec![self.lazy().0, mask.into().0]);
+                let both = Lazy::<T>::call("masked_select", Composition::MaskedSelect.into(), vec![self.lazy().0, mask.into().0]);
                 (both.part(0), both.part(1))
             }
 
@@ -243,7 +243,7 @@ impl Graph {
         let parts = values.into_iter().map(|value| value.into().0).collect();
         self.eval(Lazy::<T>::call(
             "stack",
-            Recipe::Stack { axis }.into(),
+            Composition::Stack { axis }.into(),
             parts,
         ))
     }

@@ -34,7 +34,7 @@ pub(crate) enum Kind {
 }
 
 /// The rows, columns and type of each item of an operand.
-pub(crate) type Item = ([usize; 2], DType);
+pub(crate) type ItemShape = ([usize; 2], DType);
 
 /// As a step's work, no operand is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +47,7 @@ pub(crate) struct Decomposition {
 }
 
 impl Decomposition {
-    pub(crate) fn inputs(&self) -> Vec<Item> {
+    pub(crate) fn inputs(&self) -> Vec<ItemShape> {
         let second = match self.kind {
             Kind::Solve { columns, .. } => Some(([self.size[0], columns], self.dtype)),
             Kind::Square { .. } => Some(([1, 1], DType::F64)),
@@ -59,10 +59,10 @@ impl Decomposition {
             .collect()
     }
 
-    pub(crate) fn results(&self) -> Vec<Item> {
+    pub(crate) fn results(&self) -> Vec<ItemShape> {
         let ([m, n], own, real) = (self.size, self.dtype, self.dtype.real());
         let (k, complex) = (m.min(n), own.widest(DType::C64));
-        let vectors = |rank: usize, more: &[Item]| {
+        let vectors = |rank: usize, more: &[ItemShape]| {
             let more = more.iter().copied().filter(|_| rank > 0 || k == 0);
             [([k, 1], real)].into_iter().chain(more).collect()
         };
@@ -106,7 +106,7 @@ impl Decomposition {
     /// Those of the inputs and the results.
     pub(crate) fn bytes(&self) -> f64 {
         let items = self.inputs().into_iter().chain(self.results());
-        let bytes = |([m, n], dtype): Item| m as f64 * n as f64 * dtype.size() as f64;
+        let bytes = |([m, n], dtype): ItemShape| m as f64 * n as f64 * dtype.size() as f64;
         self.batch as f64 * items.map(bytes).sum::<f64>()
     }
 }

@@ -5,7 +5,7 @@ use super::fused::{Pass, Symbol};
 use super::generate::Generate;
 use super::reduce::Fold;
 use super::{Arguments, Call, Op, View};
-use crate::ir::{Buffer, Coefficient, Formula, Program};
+use crate::ir::{Buffer, Coefficient, Program};
 use crate::{DType, Einsum, Result};
 
 /// What takes operations whose results are new tensors.
@@ -76,8 +76,7 @@ impl dyn Builder + '_ {
 
     /// A packed copy.
     pub(crate) fn copy(&mut self, x: &View) -> Result<View> {
-        let formula = Formula::over([x.dtype]);
-        self.results(Op::Map(super::map::Map { formula }), &[x])
+        self.results(Op::cast(x.dtype, x.dtype), &[x])
             .map(|[copy]| copy)
     }
 

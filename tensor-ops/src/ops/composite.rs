@@ -17,7 +17,7 @@ const SUM: Fold = Fold::Plain(Reduction::Sum);
 
 /// The inputs and results of each are those of its namesake among the methods of a tensor.
 #[derive(Clone, Debug, Hash)]
-pub(crate) enum Recipe {
+pub(crate) enum Composition {
     Take {
         axis: usize,
     },
@@ -62,14 +62,14 @@ pub(crate) enum Recipe {
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Composite {
-    pub(crate) recipe: Recipe,
+    pub(crate) composition: Composition,
     steps: Expansion,
 }
 
-impl From<Recipe> for Op {
-    fn from(recipe: Recipe) -> Self {
+impl From<Composition> for Op {
+    fn from(composition: Composition) -> Self {
         let steps = Expansion::default();
-        Self::Composite(Box::new(Composite { recipe, steps }))
+        Self::Composite(Box::new(Composite { composition, steps }))
     }
 }
 
@@ -77,7 +77,7 @@ impl Rules for Composite {
     fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
         let results;
         (self.steps, results) = Expansion::new(&arguments.inputs, |builder, inputs| {
-            self.recipe.write(builder, inputs)
+            self.composition.write(builder, inputs)
         })?;
         Ok(results)
     }
@@ -88,7 +88,7 @@ impl Rules for Composite {
     }
 }
 
-impl Recipe {
+impl Composition {
     pub(crate) fn write(&self, builder: &mut dyn Builder, inputs: &[View]) -> Result<Vec<View>> {
         let Some(x) = inputs.first() else {
             bail!(Shape: "stacking needs at least one tensor");

@@ -56,14 +56,14 @@ macro_rules! reductions {
 macro_rules! operation_methods {
     ($front:ident) => {
         use $crate::ir::lines::Along;
-        use $crate::ops::composite::Recipe;
+        use $crate::ops::composite::Composition;
 
         $front! {
             /// The slices at `indices` along `axis`, in whose place the result has the axes of `indices`.
             ///
             /// Here and in the other methods that take indices, a negative one counts from the end. One out of
             /// range is an [error](crate::Error::InvalidIndex): on CUDA, of the next call that waits for the stream.
-            fn take[indices: i64](axis: usize) -> T = Recipe::Take { axis };
+            fn take[indices: i64](axis: usize) -> T = Composition::Take { axis };
             /// `out[.., j, ..] = self[.., indices[.., j, ..], ..]`. The two have equally many axes, and broadcast along all but `axis`.
             #[doc(alias = "take_along_axis")]
             fn gather[indices: i64](axis: usize) -> T = Op::gather(axis);
@@ -88,23 +88,23 @@ macro_rules! operation_methods {
             #[doc(alias = "cumulative_prod")]
             fn cumprod[](axis: usize) -> T = Op::along(Along::CumProd, axis);
             /// Whether some element along `axes` is not zero.
-            fn any[](axes: impl Axes) -> bool = Recipe::Truth { axes: axes.list().map(Vec::from), reduction: Reduction::Sum };
+            fn any[](axes: impl Axes) -> bool = Composition::Truth { axes: axes.list().map(Vec::from), reduction: Reduction::Sum };
             /// Whether no element along `axes` is zero.
-            fn all[](axes: impl Axes) -> bool = Recipe::Truth { axes: axes.list().map(Vec::from), reduction: Reduction::Product };
+            fn all[](axes: impl Axes) -> bool = Composition::Truth { axes: axes.list().map(Vec::from), reduction: Reduction::Product };
             /// With `[before, after]` copies of `value` around each axis.
-            fn pad[](widths: impl AsRef<[[usize; 2]]>, value: T) -> T = Recipe::Pad { widths: widths.as_ref().to_vec(), value: $crate::base::Scalar::of(value) };
+            fn pad[](widths: impl AsRef<[[usize; 2]]>, value: T) -> T = Composition::Pad { widths: widths.as_ref().to_vec(), value: $crate::base::Scalar::of(value) };
             /// Zero below the diagonal of the last two axes that is `offset` above the main one.
-            fn triu[](offset: isize) -> T = Recipe::Band { part: $crate::Triangle::Upper, offset };
+            fn triu[](offset: isize) -> T = Composition::Band { part: $crate::Triangle::Upper, offset };
             /// Zero above the diagonal of the last two axes that is `offset` above the main one.
-            fn tril[](offset: isize) -> T = Recipe::Band { part: $crate::Triangle::Lower, offset };
+            fn tril[](offset: isize) -> T = Composition::Band { part: $crate::Triangle::Lower, offset };
             /// The Kronecker product.
-            fn kron[other: T]() -> T = Recipe::Kron;
+            fn kron[other: T]() -> T = Composition::Kron;
             /// The sum over each pair `[own axis, other's axis]`. The result has this one's other axes first.
-            fn tensordot[other: T](pairs: impl AsRef<[[usize; 2]]>) -> T = Recipe::Tensordot { pairs: pairs.as_ref().to_vec() };
+            fn tensordot[other: T](pairs: impl AsRef<[[usize; 2]]>) -> T = Composition::Tensordot { pairs: pairs.as_ref().to_vec() };
             /// The matrix product. Leading axes are batches and broadcast, and either side may be a vector.
-            fn matmul[other: T]() -> T = Recipe::Matmul;
+            fn matmul[other: T]() -> T = Composition::Matmul;
             /// `Σ |x − mean|² / (n − correction)` over `axes`, or NaN unless that divisor is positive.
-            fn var[](axes: impl Axes, correction: f64) -> T::Real = Recipe::Variance { axes: axes.list().map(Vec::from), correction: correction.into() };
+            fn var[](axes: impl Axes, correction: f64) -> T::Real = Composition::Variance { axes: axes.list().map(Vec::from), correction: correction.into() };
             /// `ln Σ eˣ` along `axis`, without overflow.
             fn logsumexp[](axis: usize) -> T = Op::along(Along::LogSumExp, axis);
             /// `eˣ / Σ eˣ` along `axis`, without overflow.
@@ -115,7 +115,7 @@ macro_rules! operation_methods {
             fn layer_norm[](axis: usize, epsilon: f64) -> T = Op::along(Along::LayerNorm(epsilon.into()), axis);
             /// The mean of `−log_softmax` at each line's label, for logits whose last axis numbers the classes. A
             /// negative label is out of range.
-            fn cross_entropy[labels: i64]() -> T = Recipe::CrossEntropy;
+            fn cross_entropy[labels: i64]() -> T = Composition::CrossEntropy;
         }
     };
 }

@@ -3,7 +3,7 @@
 use super::eager::{Eager, Request};
 use super::operand::{Inputs, List};
 use crate::base::Scalar;
-use crate::ops::composite::Recipe;
+use crate::ops::composite::Composition;
 use crate::ops::contract::{AlphaBeta, PLAIN, Scaling};
 use crate::{
     Einsum, EinsumPlan, Element, OperandKind, Operands, Result, SparseMatrix, Tensor, TensorViewMut,
@@ -79,7 +79,7 @@ impl Einsum {
 
     fn run_as<T: Element>(&self, lists: &[&dyn Inputs]) -> Result<Tensor<T>> {
         let inputs = Vec::from_iter(lists.iter().flat_map(|list| list.iter()));
-        let op = Recipe::Widened {
+        let op = Composition::Widened {
             einsum: self.clone(),
             dtype: T::DTYPE,
         }

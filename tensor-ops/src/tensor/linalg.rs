@@ -27,8 +27,8 @@
 use super::eager::Eager;
 pub use crate::ir::truncation::{Absorb, Truncation};
 use crate::ops::Op;
-use crate::ops::linalg::Function;
 pub use crate::ops::linalg::Matrices;
+use crate::ops::linalg::MatrixFunction;
 use crate::{AsOperand, Element, Result, Tensor, Triangle};
 
 /// Computes a function of some operands, and gives its results as new tensors of these types.
@@ -83,7 +83,7 @@ pub struct Eigh<T: Element> {
 
 /// The thin QR decomposition, which is unique if the columns are independent.
 pub fn qr<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Qr<O::Element>> {
-    let (q, r) = compute!(Function::Qr, rows, [a] => q: O::Element, r: O::Element);
+    let (q, r) = compute!(MatrixFunction::Qr, rows, [a] => q: O::Element, r: O::Element);
     Ok(Qr { q, r })
 }
 
@@ -93,7 +93,7 @@ pub fn lq<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<(Tensor<T>, Tensor<T>)> {
-    Ok(compute!(Function::Lq, rows, [a] => l: T, q: T))
+    Ok(compute!(MatrixFunction::Lq, rows, [a] => l: T, q: T))
 }
 
 /// The singular value decomposition, truncated. In a batch the new axis has the largest of the ranks, and
@@ -106,7 +106,7 @@ pub fn svd<O: AsOperand>(
     rows: impl Into<Matrices>,
     truncation: Truncation,
 ) -> Result<Svd<O::Element>> {
-    truncated(Function::Svd, a, rows.into(), truncation)
+    truncated(MatrixFunction::Svd, a, rows.into(), truncation)
 }
 
 /// The eigendecomposition of a Hermitian matrix, truncated by magnitude as an [`svd`] is. `s` has the
@@ -118,11 +118,11 @@ pub fn truncated_eigh<O: AsOperand>(
     rows: impl Into<Matrices>,
     truncation: Truncation,
 ) -> Result<Svd<O::Element>> {
-    truncated(Function::TruncatedEigh, a, rows.into(), truncation)
+    truncated(MatrixFunction::TruncatedEigh, a, rows.into(), truncation)
 }
 
 fn truncated<T: Element>(
-    function: fn(Truncation) -> Function,
+    function: fn(Truncation) -> MatrixFunction,
     a: impl AsOperand<Element = T>,
     matrices: Matrices,
     truncation: Truncation,
@@ -157,12 +157,12 @@ pub fn svdvals<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T::Real>> {
-    Ok(compute!(Function::SingularValues, rows, [a] => s: T::Real))
+    Ok(compute!(MatrixFunction::SingularValues, rows, [a] => s: T::Real))
 }
 
 /// The eigendecomposition of a Hermitian matrix, of which only the lower triangle is used.
 pub fn eigh<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Eigh<O::Element>> {
-    let (values, vectors) = compute!(Function::Eigh, rows, [a] => values: <O::Element as Element>::Real, vectors: O::Element);
+    let (values, vectors) = compute!(MatrixFunction::Eigh, rows, [a] => values: <O::Element as Element>::Real, vectors: O::Element);
     Ok(Eigh { values, vectors })
 }
 
@@ -171,7 +171,7 @@ pub fn eigvalsh<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T::Real>> {
-    Ok(compute!(Function::Eigenvalues, rows, [a] => values: T::Real))
+    Ok(compute!(MatrixFunction::Eigenvalues, rows, [a] => values: T::Real))
 }
 
 /// Solves `a · x = value · b · x` for Hermitian matrices of one shape, of which only the lower triangles are
@@ -181,7 +181,8 @@ pub fn generalized_eigh<T: Element>(
     rows: impl Into<Matrices>,
     b: impl AsOperand<Element = T>,
 ) -> Result<Eigh<T>> {
-    let (values, vectors) = compute!(Function::Eigh, rows, [a, b] => values: T::Real, vectors: T);
+    let (values, vectors) =
+        compute!(MatrixFunction::Eigh, rows, [a, b] => values: T::Real, vectors: T);
     Ok(Eigh { values, vectors })
 }
 
@@ -192,7 +193,7 @@ pub fn eig<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<(Tensor<T::Complex>, Tensor<T::Complex>)> {
-    Ok(compute!(Function::Eig, rows, [a] => values: T::Complex, vectors: T::Complex))
+    Ok(compute!(MatrixFunction::Eig, rows, [a] => values: T::Complex, vectors: T::Complex))
 }
 
 /// The lower triangular `l` with `a = l · lᴴ`. Only the lower triangle of `a` is used. It fails unless the
@@ -201,7 +202,7 @@ pub fn cholesky<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Cholesky, rows, [a] => l: T))
+    Ok(compute!(MatrixFunction::Cholesky, rows, [a] => l: T))
 }
 
 /// `(p, l, u)` with `a = p · l · u`: a permutation matrix, a lower triangle with ones on its diagonal, and
@@ -210,7 +211,7 @@ pub fn lu<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<(Tensor<T>, Tensor<T>, Tensor<T>)> {
-    Ok(compute!(Function::Lu, rows, [a] => p: T, l: T, u: T))
+    Ok(compute!(MatrixFunction::Lu, rows, [a] => p: T, l: T, u: T))
 }
 
 /// The determinant. Where it is too large for its type, [`slogdet`] still has it.
@@ -218,7 +219,7 @@ pub fn det<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Determinant { logarithm: false }, rows, [a] => det: T))
+    Ok(compute!(MatrixFunction::Determinant { logarithm: false }, rows, [a] => det: T))
 }
 
 /// `(sign, logarithm)` of the determinant, which is `sign · exp(logarithm)`. Those of zero are 0 and −∞.
@@ -226,7 +227,9 @@ pub fn slogdet<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<(Tensor<T>, Tensor<T::Real>)> {
-    Ok(compute!(Function::Determinant { logarithm: true }, rows, [a] => sign: T, log: T::Real))
+    Ok(
+        compute!(MatrixFunction::Determinant { logarithm: true }, rows, [a] => sign: T, log: T::Real),
+    )
 }
 
 /// `x` with `a · x = b`. The shape of `b` is the batch, the rows, and then any axes that number right-hand
@@ -247,7 +250,7 @@ pub fn solve<T: Element>(
     rows: impl Into<Matrices>,
     b: impl AsOperand<Element = T>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Solve(None), rows, [a, b] => x: T))
+    Ok(compute!(MatrixFunction::Solve(None), rows, [a, b] => x: T))
 }
 
 /// As [`solve`], with one triangle of `a`.
@@ -257,7 +260,7 @@ pub fn solve_triangular<T: Element>(
     b: impl AsOperand<Element = T>,
     triangle: Triangle,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Solve(Some(triangle)), rows, [a, b] => x: T))
+    Ok(compute!(MatrixFunction::Solve(Some(triangle)), rows, [a, b] => x: T))
 }
 
 /// The inverse, with the axes of the columns before those of the rows. It fails as [`solve`] does.
@@ -266,7 +269,7 @@ pub fn inverse<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Inverse, rows, [a] => x: T))
+    Ok(compute!(MatrixFunction::Inverse, rows, [a] => x: T))
 }
 
 /// The shortest `x` that minimises the norm of `a · x − b`, with shapes as in [`solve`].
@@ -279,7 +282,7 @@ pub fn lstsq<T: Element>(
     b: impl AsOperand<Element = T>,
     cutoff: Option<f64>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Pseudoinverse(cutoff.map(Into::into)), rows, [a, b] => x: T))
+    Ok(compute!(MatrixFunction::Pseudoinverse(cutoff.map(Into::into)), rows, [a, b] => x: T))
 }
 
 /// The pseudoinverse, with axes as in [`inverse`] and a cut-off as in [`lstsq`].
@@ -288,7 +291,7 @@ pub fn pinv<T: Element>(
     rows: impl Into<Matrices>,
     cutoff: Option<f64>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Pseudoinverse(cutoff.map(Into::into)), rows, [a] => x: T))
+    Ok(compute!(MatrixFunction::Pseudoinverse(cutoff.map(Into::into)), rows, [a] => x: T))
 }
 
 /// The matrix exponential, with the axes of the rows before those of the columns.
@@ -297,7 +300,7 @@ pub fn expm<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<Tensor<T>> {
-    Ok(compute!(Function::Exponential, rows, [a] => x: T))
+    Ok(compute!(MatrixFunction::Exponential, rows, [a] => x: T))
 }
 
 /// `(u, p)` with `a = u · p`. `u` has orthonormal columns, or rows if those are fewer. `p` is Hermitian and
@@ -306,5 +309,5 @@ pub fn polar<T: Element>(
     a: impl AsOperand<Element = T>,
     rows: impl Into<Matrices>,
 ) -> Result<(Tensor<T>, Tensor<T>)> {
-    Ok(compute!(Function::Polar, rows, [a] => u: T, p: T))
+    Ok(compute!(MatrixFunction::Polar, rows, [a] => u: T, p: T))
 }

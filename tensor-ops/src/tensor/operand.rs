@@ -23,7 +23,7 @@ pub(super) mod sealed {
     /// The kind of the operands in a tuple.
     pub struct Mixed<T>(T);
 
-    pub trait Indexed<O: OperandKind> {
+    pub trait OperandList<O: OperandKind> {
         fn operand_count(list: &Self) -> usize;
 
         fn operand_at<'s>(list: &'s Self, index: usize) -> Operand<'s, O::Element>
@@ -265,9 +265,9 @@ impl dyn Inputs + '_ {
 
 /// The inputs of an operation: an array, slice or vector of one [`AsOperand`] type `O`, or a tuple
 /// of up to eight that may differ in kind.
-pub trait Operands<O: OperandKind>: sealed::Indexed<O> {}
+pub trait Operands<O: OperandKind>: sealed::OperandList<O> {}
 
-impl<O: OperandKind, L: sealed::Indexed<O>> Operands<O> for L {}
+impl<O: OperandKind, L: sealed::OperandList<O>> Operands<O> for L {}
 
 /// What a list of [`Operands`] holds. It is always inferred.
 pub trait OperandKind: Sealed {
@@ -285,7 +285,7 @@ impl<T: Element> OperandKind for Mixed<T> {
     type Element = T;
 }
 
-impl<O: AsOperand, L: AsRef<[O]>> sealed::Indexed<O> for L {
+impl<O: AsOperand, L: AsRef<[O]>> sealed::OperandList<O> for L {
     fn operand_count(list: &Self) -> usize {
         list.as_ref().len()
     }
@@ -302,7 +302,7 @@ macro_rules! tuples {
     ($($place:tt $item:ident),*;) => {};
     ($($place:tt $item:ident),*; $last:tt $new:ident $(, $later:tt $more:ident)*) => {
         impl<T: Element, $($item: AsOperand<Element = T>,)* $new: AsOperand<Element = T>>
-            sealed::Indexed<Mixed<T>> for ($($item,)* $new,)
+            sealed::OperandList<Mixed<T>> for ($($item,)* $new,)
         {
             fn operand_count(_: &Self) -> usize {
                 $last + 1

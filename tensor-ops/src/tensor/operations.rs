@@ -19,12 +19,12 @@ macro_rules! eager {
 
             /// The `k` greatest elements along `axis`, from the greatest, and their positions.
             pub fn top_k(&self, k: usize, axis: usize) -> Result<(Tensor<T>, Tensor<i64>)> {
-                with_integers(Recipe::TopK { k, axis }, &[self.as_operand().input])
+                with_integers(Composition::TopK { k, axis }, &[self.as_operand().input])
             }
 
             /// The elements where `mask` holds, in row-major order. The two broadcast. It waits for their number.
             pub fn masked_select(&self, mask: impl AsOperand<Element = bool>) -> Result<Tensor<T>> {
-                let (padded, count) = with_integers(Recipe::MaskedSelect, &[self.as_operand().input, mask.as_operand().input])?;
+                let (padded, count) = with_integers(Composition::MaskedSelect, &[self.as_operand().input, mask.as_operand().input])?;
                 padded.slice(0, ..count.item()? as usize, 1)?.to_tensor()
             }
         }
@@ -40,10 +40,10 @@ operation_methods!(eager);
 
 /// Runs an operation whose second result holds integers.
 fn with_integers<T: Element>(
-    recipe: Recipe,
+    composition: Composition,
     inputs: &dyn Inputs,
 ) -> Result<(Tensor<T>, Tensor<i64>)> {
-    let op = recipe.into();
+    let op = composition.into();
     let (call, device) = (Eager::op(&op, inputs, &[]), inputs.device());
     let compiled = call.compile(device, None)?;
     let (mut first, mut second): (Tensor<T>, Tensor<i64>) =
@@ -62,5 +62,5 @@ pub fn stack<O: OperandKind>(parts: impl Operands<O>, axis: usize) -> Result<Ten
     if parts.count() == 0 {
         bail!(Shape: "stacking needs at least one tensor");
     }
-    Eager::op(&Recipe::Stack { axis }.into(), &parts, &[]).allocate()
+    Eager::op(&Composition::Stack { axis }.into(), &parts, &[]).allocate()
 }

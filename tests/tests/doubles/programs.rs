@@ -170,10 +170,13 @@ fn a_replay_of_many_tensors_allocates_nothing_on_the_host() {
 #[test]
 #[cfg(feature = "optional")]
 fn a_graph_with_a_step_on_the_host_is_not_captured() {
+    use tensor_ops::linalg::{Truncation, svd};
+
     doubles::run(|| {
         let (device, mut graph) = (device(), Graph::new());
         let input = graph.input::<f64>("a", [8, 8]).unwrap();
-        let q = graph.qr(input, [0]).unwrap().q;
+        // So small an SVD runs on the host.
+        let q = graph.svd(input, [0], Truncation::NONE).unwrap().u;
         let q = graph.output("q", q).unwrap();
         for _ in 0..3 {
             graph.matmul(q, q).unwrap();
@@ -181,7 +184,7 @@ fn a_graph_with_a_step_on_the_host_is_not_captured() {
         let options = Options::default().route(Route::Cutensor);
         let mut plan = graph.plan_with(&device, &options).unwrap();
         let a = Tensor::random_normal(&Device::cpu(), [8, 8], 1).unwrap();
-        let expected = tensor_ops::linalg::qr(&a, [0]).unwrap().q;
+        let expected = svd(&a, [0], Truncation::NONE).unwrap().u;
         let a = a.to_device(&device).unwrap();
         let mut out = Tensor::zeros(&device, [8, 8]).unwrap();
         let bindings = Bindings::new().input(input, &a);

@@ -16,8 +16,42 @@ crate::on_every_device!(
     ndarray_is_copied_both_ways,
     dlpack_goes_round_and_frees_once,
     legacy_dlpack_goes_round_and_frees_once,
-    an_empty_dlpack_tensor_has_null_data
+    an_empty_dlpack_tensor_has_null_data,
+    integers_go_round
 );
+
+fn integers_go_round(device: &Device) -> Result<()> {
+    fn check<T: tensor_ops::Element>(device: &Device, values: &[T], descr: &str) -> Result<()> {
+        let (own, mut file) = (tensor(device, &[values.len()], values), Vec::new());
+        tensor_ops::npy::write(&mut file, &own)?;
+        assert!(String::from_utf8_lossy(&file).contains(descr), "{descr}");
+        let array = tensor_ops::npy::read(&file[..])?;
+        assert_eq!(array.stored_dtype(), Some(T::DTYPE));
+        assert_eq!(array.into_tensor::<T>(device)?.to_vec()?, values);
+        let bytes = safetensors::Writer::new().add("x", &own)?.to_bytes()?;
+        assert_eq!(
+            safetensors::Reader::new(&bytes)?
+                .tensor::<T>("x", device)?
+                .to_vec()?,
+            values
+        );
+        // SAFETY: the pointer is a fresh export, which nothing else uses.
+        let imported = unsafe { dlpack::import::<T>(dlpack::export(own, device)?, device) }?;
+        assert_eq!(imported.view().to_vec()?, values);
+        Ok(())
+    }
+    check(device, &[i64::MIN, i64::MAX, -1], "<i8")?;
+    check(device, &[i32::MIN, 7], "<i4")?;
+    check(device, &[0_u8, 255], "|u1")?;
+    check(device, &[true, false], "|b1")?;
+    let mut file = Vec::new();
+    tensor_ops::npy::write(&mut file, tensor(device, &[1], &[256_i64]))?;
+    assert_refused(
+        tensor_ops::npy::read(&file[..])?.into_tensor::<u8>(device),
+        "256, which u8 does not",
+    );
+    Ok(())
+}
 
 fn ndarray_is_copied_both_ways(device: &Device) -> Result<()> {
     let array = array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]];

@@ -8,7 +8,7 @@ use super::{Attempt, Elements, Failure, eig, eliminate, row_major, spectral, unc
 use crate::backend::{Backend, Bytes, BytesMut};
 use crate::base::dtype::with_element;
 use crate::base::host_memory::{check_room, host_zeros};
-use crate::ir::decomposition::{Decomposition, Item, Kind};
+use crate::ir::decomposition::{Decomposition, ItemShape, Kind};
 use crate::ir::fault::Fault;
 use crate::{Complex64, Element, Result};
 
@@ -53,7 +53,7 @@ impl Decomposition {
             (self.bytes() / self.dtype.size() as f64 * 2.0 * size_of::<W>() as f64) as usize,
         )?;
         let items = self.inputs();
-        let read = |(bytes, &([m, n], dtype)): (&Bytes<'_>, &Item)| {
+        let read = |(bytes, &([m, n], dtype)): (&Bytes<'_>, &ItemShape)| {
             with_element!(floating dtype, T => {
                 let mut given: Vec<T> = host_zeros(self.batch * m * n)?;
                 backend.download(bytes.clone(), bytemuck::cast_slice_mut(&mut given))?;

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A function of one tensor of shape `[2, 4, 4]`, and of a sparse 4×4 matrix whose entries are its first numbers.
-type Function<T> = Box<dyn Fn(&mut Graph, Value<T>, Value<T>) -> Result<Lazy<T>>>;
+type Differentiable<T> = Box<dyn Fn(&mut Graph, Value<T>, Value<T>) -> Result<Lazy<T>>>;
 
 const EACH: Matrices = Matrices::LAST_TWO;
 
@@ -27,8 +27,11 @@ fn dot<T: Element>(
     Ok(first.into().einsum(&Einsum::new(text)?, others))
 }
 
-fn table<T: Element>() -> Vec<(String, Function<T>)> {
-    let (mut table, real) = (Vec::<(String, Function<T>)>::new(), !T::DTYPE.is_complex());
+fn table<T: Element>() -> Vec<(String, Differentiable<T>)> {
+    let (mut table, real) = (
+        Vec::<(String, Differentiable<T>)>::new(),
+        !T::DTYPE.is_complex(),
+    );
     macro_rules! cases {
         (|$graph:ident, $x:ident, $a:ident| $($case:expr;)+) => {$(
             #[allow(unused_variables, reason = "not every case takes each")]
@@ -117,7 +120,7 @@ fn weighed<T: Element>(graph: &mut Graph, value: impl Into<Lazy<T>>) -> Result<V
 }
 
 /// Gives the families of the operations that the gradients passed through.
-fn check<T: Element>(device: &Device, function: &Function<T>) -> Result<Vec<&'static str>> {
+fn check<T: Element>(device: &Device, function: &Differentiable<T>) -> Result<Vec<&'static str>> {
     let places = [(0, 0), (0, 3), (1, 1), (2, 0), (2, 1), (3, 2)];
     let matrix = SparseMatrix::from_triplets(
         device,

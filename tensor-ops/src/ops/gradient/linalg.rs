@@ -6,7 +6,7 @@ use crate::ir::decomposition::Kind;
 use crate::ir::truncation::Truncation;
 use crate::ops::builder::Builder;
 use crate::ops::fused::{Pass, Symbol};
-use crate::ops::linalg::{Decompose, Function, Linalg, Matrices};
+use crate::ops::linalg::{Decompose, Linalg, Matrices, MatrixFunction};
 use crate::ops::reduce::Fold;
 use crate::ops::{Arguments, Op, View};
 use crate::{BinaryOp, DType, Reduction, Result, Triangle, UnaryOp};
@@ -24,7 +24,7 @@ pub(super) fn of_function(
     // The steps of these three have no gradient, or a wrong one at degenerate values.
     let has_rule = matches!(
         function,
-        Function::Exponential | Function::Pseudoinverse(_) | Function::Polar
+        MatrixFunction::Exponential | MatrixFunction::Pseudoinverse(_) | MatrixFunction::Polar
     );
     if !has_rule
         || inputs.len() > 1
@@ -53,7 +53,7 @@ pub(super) fn of_function(
     );
     Ok(Pullback::Cotangents(vec![Some(match function {
         // The corner of the exponential of `[[aᴴ, g], [0, aᴴ]]`.
-        Function::Exponential => {
+        MatrixFunction::Exponential => {
             let (n, zeros) = (a.shape()[1], builder.zeros(a)?);
             let rows = vec![
                 builder.join(vec![a.adjoint(), g[0].clone()], 2)?,
@@ -67,7 +67,7 @@ pub(super) fn of_function(
                     .and_then(|()| layout.slice(2, n.., 1))
             })?
         }
-        Function::Polar => of_polar(builder, a, y, &g)?,
+        MatrixFunction::Polar => of_polar(builder, a, y, &g)?,
         _ => {
             let (gh, yh) = (g[0].adjoint(), y.adjoint());
             let (left, right) = (

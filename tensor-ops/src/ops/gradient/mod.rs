@@ -69,7 +69,7 @@ pub(crate) fn pull_back(
         Op::Indexed(op) => lines::of_indexed(builder, op, &arguments.inputs, g, wanted)?,
         Op::Composite(composite) => {
             return composite
-                .recipe
+                .composition
                 .write(builder, &arguments.inputs)
                 .map(Pullback::Rewritten);
         }

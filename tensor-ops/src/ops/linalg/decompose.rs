@@ -1,7 +1,7 @@
 //! What the back ends compute directly, on operands with the axes batch, rows and columns.
 
 use crate::Result;
-use crate::ir::decomposition::{Decomposition, Item, Kind};
+use crate::ir::decomposition::{Decomposition, ItemShape, Kind};
 use crate::ir::{Buffer, Program, Step, Workload};
 use crate::ops::builder::Builder;
 use crate::ops::fused::fill;
@@ -26,7 +26,7 @@ impl Rules for Decompose {
     fn infer(&mut self, arguments: &Arguments) -> Result<Vec<View>> {
         let problem = self.problem(arguments);
         let results = problem.results().into_iter().enumerate();
-        let view = |(index, ([m, n], dtype)): (usize, Item)| {
+        let view = |(index, ([m, n], dtype)): (usize, ItemShape)| {
             View::packed(Buffer::Output(index), &[problem.batch, m, n], dtype)
         };
         results.map(view).collect()

@@ -23,7 +23,7 @@ impl Matrices {
     }
 
     /// The order in which the axes of `shape` are taken, and the extents of each group.
-    pub(super) fn group(&self, shape: &[usize]) -> Result<Groups> {
+    pub(super) fn group(&self, shape: &[usize]) -> Result<AxisGroups> {
         let rank = shape.len();
         let [batch, rows] = match &self.0 {
             Some(groups) => groups.clone(),
@@ -43,7 +43,7 @@ impl Matrices {
         }
         let [batch, rows, columns] =
             groups.map(|axes| axes.iter().map(|&axis| shape[axis]).collect());
-        Ok(Groups {
+        Ok(AxisGroups {
             axes,
             batch,
             rows,
@@ -58,14 +58,14 @@ impl<A: AsRef<[usize]>> From<A> for Matrices {
     }
 }
 
-pub(super) struct Groups {
+pub(super) struct AxisGroups {
     pub(super) axes: Vec<usize>,
     pub(super) batch: Vec<usize>,
     pub(super) rows: Vec<usize>,
     pub(super) columns: Vec<usize>,
 }
 
-impl Groups {
+impl AxisGroups {
     /// The matrices, the rows and the columns.
     pub(super) fn size(&self) -> [usize; 3] {
         [&self.batch, &self.rows, &self.columns].map(|extents| extents.iter().product())

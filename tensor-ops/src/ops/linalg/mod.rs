@@ -16,12 +16,12 @@ use crate::ir::decomposition::Kind;
 use crate::ir::truncation::Truncation;
 use crate::{Result, Triangle};
 pub(crate) use decompose::Decompose;
-use matrices::Groups;
+use matrices::AxisGroups;
 pub use matrices::Matrices;
 
 /// The results of each are those of its namesake in `tensor::linalg`.
 #[derive(Clone, Copy, Debug, Hash)]
-pub(crate) enum Function {
+pub(crate) enum MatrixFunction {
     Qr,
     Lq,
     /// After `u`, `s` and `vh`: the discarded weight beside the rank, in a last axis of two.
@@ -47,13 +47,13 @@ pub(crate) enum Function {
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Linalg {
-    pub(super) function: Function,
+    pub(super) function: MatrixFunction,
     pub(super) matrices: Matrices,
     steps: Expansion,
 }
 
 impl Op {
-    pub(crate) fn linalg(function: Function, matrices: Matrices) -> Self {
+    pub(crate) fn linalg(function: MatrixFunction, matrices: Matrices) -> Self {
         let steps = Expansion::default();
         Self::Linalg(Box::new(Linalg {
             function,
@@ -101,16 +101,16 @@ impl Rules for Linalg {
     }
 }
 
-impl Function {
+impl MatrixFunction {
     /// The inputs with the axes batch, rows and columns, and the extents that number the right-hand sides.
     fn operands(
         self,
         builder: &mut dyn Builder,
-        groups: &Groups,
+        groups: &AxisGroups,
         inputs: &[View],
     ) -> Result<(Vec<View>, Vec<usize>)> {
         let (
-            Groups {
+            AxisGroups {
                 batch,
                 rows,
                 columns,
@@ -160,7 +160,7 @@ impl Function {
     }
 
     /// The shapes in which the user gets the results.
-    fn shapes(self, groups: &Groups, others: &[usize], results: &[View]) -> Vec<Vec<usize>> {
+    fn shapes(self, groups: &AxisGroups, others: &[usize], results: &[View]) -> Vec<Vec<usize>> {
         let (rows, columns, [_, m, n]) = (&groups.rows[..], &groups.columns[..], groups.size());
         let new: &[usize] = &match self {
             Self::Svd(_) | Self::TruncatedEigh(_) => [results[0].shape()[2]],

@@ -4,46 +4,46 @@
 use cuda_safe::cusolver::{Handle, SingularVectors, Value};
 use cuda_safe::{Complex32, Complex64, Pod, ViewMut};
 
-use super::script::Matrix;
+use super::script::DeviceMatrix;
 use crate::backend::cuda::interpret::type_code;
 use crate::ir::decomposition::Decomposition;
 use crate::ir::fault::Fault;
 use crate::{DType, Result};
 
-pub(in crate::backend::cuda) enum Routine {
+pub(in crate::backend::cuda) enum SolverCall {
     Qr {
-        a: Matrix,
-        tau: Matrix,
+        a: DeviceMatrix,
+        tau: DeviceMatrix,
     },
     FormQ {
-        a: Matrix,
-        tau: Matrix,
+        a: DeviceMatrix,
+        tau: DeviceMatrix,
     },
     /// The matrix, the values, and the left and the right vectors.
     Svd {
-        parts: [Matrix; 4],
+        parts: [DeviceMatrix; 4],
         polar: bool,
     },
     Eigh {
-        a: Matrix,
-        values: Matrix,
+        a: DeviceMatrix,
+        values: DeviceMatrix,
         vectors: bool,
     },
     /// The matrix, the values and the vectors.
     Eig {
-        parts: [Matrix; 3],
+        parts: [DeviceMatrix; 3],
     },
     Cholesky {
-        a: Matrix,
+        a: DeviceMatrix,
     },
     Lu {
-        a: Matrix,
-        rows: Matrix,
+        a: DeviceMatrix,
+        rows: DeviceMatrix,
     },
     /// The rows of `sides` are in the order of the factors'.
     LuSolve {
-        factors: Matrix,
-        sides: Matrix,
+        factors: DeviceMatrix,
+        sides: DeviceMatrix,
     },
 }
 
@@ -56,7 +56,7 @@ struct Carver<'a> {
 }
 
 impl<'a> Carver<'a> {
-    fn take<T: Pod>(&mut self, matrix: Matrix) -> cuda_safe::Result<ViewMut<'a, T>> {
+    fn take<T: Pod>(&mut self, matrix: DeviceMatrix) -> cuda_safe::Result<ViewMut<'a, T>> {
         let ([m, n], item) = (matrix.size(), matrix.strides[0] as usize);
         let start = matrix.offset() + self.first * item - self.position;
         let end = start + (self.count - 1) * item + m * n * size_of::<T>();
@@ -66,8 +66,8 @@ impl<'a> Carver<'a> {
     }
 }
 
-impl Routine {
-    fn matrix(&self) -> Matrix {
+impl SolverCall {
+    fn matrix(&self) -> DeviceMatrix {
         match *self {
             Self::Qr { a, .. } | Self::FormQ { a, .. } | Self::Eigh { a, .. } => a,
             Self::Cholesky { a } | Self::Lu { a, .. } | Self::LuSolve { factors: a, .. } => a,

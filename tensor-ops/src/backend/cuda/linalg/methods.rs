@@ -1,15 +1,15 @@
 //! Chooses a method for each decomposition by its size and type, and writes it as a script.
 
-use super::library::Routine;
+use super::library::SolverCall;
 use super::script::*;
 use crate::backend::cuda::generate::Card;
 use crate::ir::decomposition::{Decomposition, Kind};
 use crate::{DType, Triangle};
 
 /// Orthonormal columns as reflections, and the phases that follow them.
-type Reflections = [Matrix; 2];
+type Reflections = [DeviceMatrix; 2];
 
-impl Script {
+impl LinalgScript {
     pub(in crate::backend::cuda) fn of(problem: &Decomposition, card: &Card) -> Self {
         let mut script = Self::new(problem, card);
         let operands = script.operands();
@@ -23,7 +23,7 @@ impl Script {
             Kind::Lu => script.lu(a, [rest[0], rest[1], rest[2]]),
             Kind::Determinant { logarithm } => {
                 script.chore(Chore::Scan, &[a]);
-                script.stages.push(Stage::Checked);
+                script.stages.push(LinalgStage::Checked);
                 let (factors, rows, _) = script.eliminate(a, NONE);
                 let chore = if logarithm {
                     Chore::Logarithm
@@ -37,7 +37,7 @@ impl Script {
                 let [first, second] = [(); 2].map(|()| script.copied(a, script.wide));
                 script.multiply(&[first, NONE, second, rest[0]]);
                 script.copy(second, rest[1]);
-                script.stages.push(Stage::Checked);
+                script.stages.push(LinalgStage::Checked);
             }
             Kind::Truncate { limits, squares } => {
                 let numbers = &mut script.chore(Chore::Truncate, &operands).numbers;
@@ -76,7 +76,7 @@ impl Script {
     }
 
     /// Householder's QR. `r` may be empty.
-    fn reflections(&mut self, a: Matrix, r: Matrix) -> Reflections {
+    fn reflections(&mut self, a: DeviceMatrix, r: DeviceMatrix) -> Reflections {
         let [m, n] = a.size();
         let (panel, k) = (self.panel(m, n), m.min(n));
         let [vectors, phases] = [m, 1].map(|rows| self.matrix([rows, k]));
@@ -86,7 +86,7 @@ impl Script {
     }
 
     /// The product of the reflections and `a`, or without that their first columns.
-    fn reflect(&mut self, [vectors, phases]: Reflections, a: Option<Matrix>) -> Matrix {
+    fn reflect(&mut self, [vectors, phases]: Reflections, a: Option<DeviceMatrix>) -> DeviceMatrix {
         let size @ [m, n] = [vectors.size()[0], a.unwrap_or(vectors).size()[1]];
         let (panel, product) = (self.panel(m, n), self.matrix(size));
         let matrices = [a.unwrap_or(NONE.with(UNIT)), product, vectors, phases];
@@ -94,14 +94,14 @@ impl Script {
         product
     }
 
-    fn orthonormalized(&mut self, a: Matrix) -> Matrix {
+    fn orthonormalized(&mut self, a: DeviceMatrix) -> DeviceMatrix {
         let reflections = self.reflections(a, NONE);
         self.reflect(reflections, None)
     }
 
-    fn qr(&mut self, a: Matrix, q: Matrix, r: Matrix) {
+    fn qr(&mut self, a: DeviceMatrix, q: DeviceMatrix, r: DeviceMatrix) {
         let a = self.scan(a, BY_COLUMN);
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let ([m, n], [_, k]) = (a.size(), q.size());
         if self.holds(m) {
             let (work, upper) = (self.copied(a, self.wide), self.matrix([k, n]));
@@ -115,7 +115,7 @@ impl Script {
             self.matrix_of([k, 1], self.native()),
         );
         self.stages
-            .push(Stage::Library(Routine::Qr { a: work, tau }));
+            .push(LinalgStage::Library(SolverCall::Qr { a: work, tau }));
         let phases = self.copied(work.diagonal(), self.wide);
         let (upper, r) = (work.with(UPPER), r.scaled(a).with(REAL_DIAGONAL));
         self.chore(
@@ -124,16 +124,16 @@ impl Script {
         );
         let work = work.corner([m, k]);
         self.stages
-            .push(Stage::Library(Routine::FormQ { a: work, tau }));
+            .push(LinalgStage::Library(SolverCall::FormQ { a: work, tau }));
         self.chore(
             Chore::CopyPhased,
             &[work, q, phases.repeated(m).transposed()],
         );
     }
 
-    fn svd(&mut self, a: Matrix, results: &[Matrix]) {
+    fn svd(&mut self, a: DeviceMatrix, results: &[DeviceMatrix]) {
         let mut a = self.scan(a, 0);
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let values = results[0].scaled(a);
         let mut vectors = (results.len() > 1).then(|| [results[1], results[2].adjoint()]);
         if a.size[0] < a.size[1] {
@@ -147,7 +147,7 @@ impl Script {
         let (native, work) = (self.native(), self.copied(a, self.native()));
         let s = self.matrix_of([n, 1], native.real());
         let [u, v] = [size, [n, n]].map(|size| self.matrix_of(size, native));
-        let finish = |script: &mut Self, v: Matrix| {
+        let finish = |script: &mut Self, v: DeviceMatrix| {
             script.copy(s, values);
             for (from, to) in [u, v].into_iter().zip(vectors.into_iter().flatten()) {
                 script.copy(from, to);
@@ -155,14 +155,14 @@ impl Script {
         };
         let parts = [work, s, u, v];
         self.stages
-            .push(Stage::Library(Routine::Svd { parts, polar: true }));
+            .push(LinalgStage::Library(SolverCall::Svd { parts, polar: true }));
         finish(self, v);
-        self.stages.push(Stage::Fallback);
+        self.stages.push(LinalgStage::Fallback);
         if self.widest_panel(m) >= 2 {
             return self.jacobi_svd(a, values, vectors);
         }
         self.copy(a, work);
-        self.stages.push(Stage::Library(Routine::Svd {
+        self.stages.push(LinalgStage::Library(SolverCall::Svd {
             parts,
             polar: false,
         }));
@@ -170,7 +170,7 @@ impl Script {
     }
 
     /// The lengths of the columns, and the list that takes them from the longest.
-    fn lengths(&mut self, a: Matrix) -> [Matrix; 2] {
+    fn lengths(&mut self, a: DeviceMatrix) -> [DeviceMatrix; 2] {
         let lengths = self.reals(a.size()[1]);
         self.chore(Chore::Lengths, &[a, lengths]);
         [lengths, self.sort(Chore::SortBySize, lengths)]
@@ -181,7 +181,12 @@ impl Script {
     /// No rotation is accumulated. The left vectors come from a QR of the rotated columns, and the right ones
     /// from a QR of `aᴴ · u`. So both are orthonormal to rounding even where the values are zero, and only
     /// those that are kept cost anything.
-    fn jacobi_svd(&mut self, a: Matrix, values: Matrix, vectors: Option<[Matrix; 2]>) {
+    fn jacobi_svd(
+        &mut self,
+        a: DeviceMatrix,
+        values: DeviceMatrix,
+        vectors: Option<[DeviceMatrix; 2]>,
+    ) {
         let (work, [_, n]) = (self.copied(a, self.wide), a.size());
         let [lengths, order] = self.lengths(work);
         let [first, second] = [(); 2].map(|()| self.matrix([n, n]));
@@ -209,9 +214,9 @@ impl Script {
         self.copy(right, v);
     }
 
-    fn eigh(&mut self, a: Matrix, by_magnitude: bool, results: &[Matrix]) {
+    fn eigh(&mut self, a: DeviceMatrix, by_magnitude: bool, results: &[DeviceMatrix]) {
         let a = self.scan(a.with(HERMITIAN), 0);
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let (size @ [n, _], vectors) = (a.size(), results.len() > 1);
         let shared = self.diagonalizing_bytes(n).filter(|_| n <= 48);
         let (mut values, mut found);
@@ -222,7 +227,7 @@ impl Script {
         } else {
             found = self.copied(a, self.native());
             values = self.matrix_of([n, 1], self.native().real());
-            self.stages.push(Stage::Library(Routine::Eigh {
+            self.stages.push(LinalgStage::Library(SolverCall::Eigh {
                 a: found,
                 values,
                 vectors,
@@ -243,12 +248,12 @@ impl Script {
         results[1..].iter().for_each(|&to| self.copy(found, to));
     }
 
-    fn eig(&mut self, a: Matrix, to_values: Matrix, to_vectors: Matrix) {
+    fn eig(&mut self, a: DeviceMatrix, to_values: DeviceMatrix, to_vectors: DeviceMatrix) {
         let (a, size @ [n, _]) = (self.scan(a, 0), a.size());
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let work = self.copied(a, self.wide);
         let (values, vectors) = (self.matrix_of([n, 1], DType::C128), self.matrix(size));
-        self.stages.push(Stage::Library(Routine::Eig {
+        self.stages.push(LinalgStage::Library(SolverCall::Eig {
             parts: [work, values, vectors],
         }));
         self.copy(values, to_values.scaled(a));
@@ -263,18 +268,18 @@ impl Script {
         );
     }
 
-    fn cholesky(&mut self, a: Matrix, l: Matrix) {
+    fn cholesky(&mut self, a: DeviceMatrix, l: DeviceMatrix) {
         let (a, [n, _]) = (a.with(LOWER | HERMITIAN), a.size());
         self.chore(Chore::Scan, &[a]);
         let work = self.copied(a, self.wide);
         if self.holds(n) {
             let panel = self.panel(n, n);
             self.columns(CHOLESKY, panel, [n.div_ceil(panel.width), 2], &[work]);
-            self.stages.push(Stage::Checked);
+            self.stages.push(LinalgStage::Checked);
         } else {
             self.stages.extend([
-                Stage::Checked,
-                Stage::Library(Routine::Cholesky { a: work }),
+                LinalgStage::Checked,
+                LinalgStage::Library(SolverCall::Cholesky { a: work }),
             ]);
         }
         self.copy(work.with(LOWER), l);
@@ -282,7 +287,11 @@ impl Script {
 
     /// The LU factors of `a`, the list of its rows in their order, and `b` in that order. The crate's own
     /// kernel has also applied `l⁻¹` to that.
-    fn eliminate(&mut self, a: Matrix, b: Matrix) -> (Matrix, Matrix, Matrix) {
+    fn eliminate(
+        &mut self,
+        a: DeviceMatrix,
+        b: DeviceMatrix,
+    ) -> (DeviceMatrix, DeviceMatrix, DeviceMatrix) {
         let ([m, n], [_, columns]) = (a.size(), b.size());
         let (mut work, mut rows, mut sides) = (self.copied(a, self.wide), self.list(), b);
         if self.holds(m) {
@@ -298,16 +307,16 @@ impl Script {
             work = self.copied(work.ordered(0, rows), self.wide);
         } else {
             self.stages.extend([
-                Stage::Checked,
-                Stage::Library(Routine::Lu { a: work, rows }),
+                LinalgStage::Checked,
+                LinalgStage::Library(SolverCall::Lu { a: work, rows }),
             ]);
         }
         (work, rows, sides.ordered(0, rows))
     }
 
-    fn lu(&mut self, a: Matrix, [p, l, u]: [Matrix; 3]) {
+    fn lu(&mut self, a: DeviceMatrix, [p, l, u]: [DeviceMatrix; 3]) {
         self.chore(Chore::Scan, &[a]);
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let (factors, rows, _) = self.eliminate(a, NONE);
         let identity = self.copied(p.with(UPPER | LOWER | UNIT), DType::F32);
         self.copy(identity.ordered(1, rows), p);
@@ -315,7 +324,13 @@ impl Script {
         self.copy(factors.with(UPPER), u);
     }
 
-    fn solve(&mut self, mut a: Matrix, part: Option<Triangle>, mut b: Matrix, mut x: Matrix) {
+    fn solve(
+        &mut self,
+        mut a: DeviceMatrix,
+        part: Option<Triangle>,
+        mut b: DeviceMatrix,
+        mut x: DeviceMatrix,
+    ) {
         // From its last row and column, a lower triangle is an upper one.
         if part.is_some_and(Triangle::is_lower) {
             (a, b, x) = (a.reversed(0).reversed(1), b.reversed(0), x.reversed(0));
@@ -329,7 +344,7 @@ impl Script {
             _ => (self.copied(a, self.wide), NONE, b),
         };
         self.chore(Chore::Pivots, &[factors]);
-        self.stages.push(Stage::Checked);
+        self.stages.push(LinalgStage::Checked);
         let sides = self.copied(b, self.wide);
         if self.holds(n) {
             let panel = self.panel(n, n);
@@ -341,7 +356,7 @@ impl Script {
             );
         } else {
             self.stages
-                .push(Stage::Library(Routine::LuSolve { factors, sides }));
+                .push(LinalgStage::Library(SolverCall::LuSolve { factors, sides }));
         }
         self.copy(sides, x);
     }

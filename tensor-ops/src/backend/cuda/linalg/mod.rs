@@ -16,7 +16,7 @@ use super::shipped::{Ptx, RESIZABLE};
 use super::{CudaBackend, CudaPlan, Memory, Routed, launch};
 use crate::Result;
 use crate::ir::decomposition::{Decomposition, Kind};
-pub(super) use script::{Script, Stage};
+pub(super) use script::{LinalgScript, LinalgStage};
 
 /// Whether the host is faster, transfers included.
 fn suits_host(problem: &Decomposition) -> bool {
@@ -44,14 +44,14 @@ pub(super) fn modules() -> impl Iterator<Item = Ptx> {
     [CHORES].into_iter().chain(pairs.into_iter().flatten())
 }
 
-impl Script {
+impl LinalgScript {
     fn needs_library(&self) -> bool {
-        (self.stages.iter()).any(|stage| matches!(stage, Stage::Library(_)))
+        (self.stages.iter()).any(|stage| matches!(stage, LinalgStage::Library(_)))
     }
 }
 
 pub(super) struct LinalgPlan {
-    script: Script,
+    script: LinalgScript,
     /// One for each launch.
     kernels: Vec<Kernel>,
     needs: Vec<(usize, usize)>,
@@ -59,10 +59,10 @@ pub(super) struct LinalgPlan {
 
 impl CudaBackend {
     /// `None` leaves the problem to the host: the kernels count a matrix's elements in 32 bits.
-    fn script(&self, problem: &Decomposition) -> Option<Script> {
+    fn script(&self, problem: &Decomposition) -> Option<LinalgScript> {
         let mut items = problem.inputs().into_iter().chain(problem.results());
         let fits = items.all(|([m, n], _)| m * n < 1 << 31) && problem.batch < 1 << 31;
-        (fits && !suits_host(problem)).then(|| Script::of(problem, &self.shared.card))
+        (fits && !suits_host(problem)).then(|| LinalgScript::of(problem, &self.shared.card))
     }
 
     pub(crate) fn can_capture(&self, problem: &Decomposition) -> bool {
@@ -75,12 +75,12 @@ impl CudaBackend {
         &self,
         problem: &Decomposition,
     ) -> Result<Option<Arc<CudaPlan>>> {
-        let runs = |script: &Script| !script.needs_library() || cusolver::library().is_ok();
+        let runs = |script: &LinalgScript| !script.needs_library() || cusolver::library().is_ok();
         let Some(script) = self.script(problem).filter(runs) else {
             return Ok(None);
         };
         let kernels = script.stages.iter().filter_map(|stage| match stage {
-            Stage::Launch(ptx, ..) => Some(self.shared.shipped.kernel(*ptx, RESIZABLE)),
+            LinalgStage::Launch(ptx, ..) => Some(self.shared.shipped.kernel(*ptx, RESIZABLE)),
             _ => None,
         });
         let items = problem.inputs().into_iter().chain(problem.results());
@@ -120,7 +120,7 @@ impl LinalgPlan {
         let (mut kernels, mut checked, mut accurate) = (self.kernels.iter(), None, true);
         for stage in &self.script.stages {
             match stage {
-                Stage::Launch(_, grid, task) => {
+                LinalgStage::Launch(_, grid, task) => {
                     let kernel = kernels.next().expect("each launch has its kernel");
                     let mut launch = kernel.on(stream)?;
                     let start = launch.writable(workspace.view_mut())?;
@@ -140,9 +140,9 @@ impl LinalgPlan {
                     // work by counters, which start at zero. Every thread waits for the kernel before it.
                     unsafe { launch.launch_early(*grid) }?;
                 }
-                Stage::Checked if stream.is_capturing() => {}
-                Stage::Checked => checked = Some(stream.record()?),
-                Stage::Library(routine) => {
+                LinalgStage::Checked if stream.is_capturing() => {}
+                LinalgStage::Checked => checked = Some(stream.record()?),
+                LinalgStage::Library(routine) => {
                     verdict(&mut checked)?;
                     let mut handle = backend.own.cusolver.lock();
                     let handle = match &mut *handle {
@@ -152,8 +152,8 @@ impl LinalgPlan {
                     let rest = workspace.view_mut().slice(zeroed..)?;
                     accurate = routine.run(handle, &self.script.problem, rest)?;
                 }
-                Stage::Fallback if accurate => break,
-                Stage::Fallback => {}
+                LinalgStage::Fallback if accurate => break,
+                LinalgStage::Fallback => {}
             }
         }
         verdict(&mut checked)

@@ -4,13 +4,13 @@
 use bytemuck::{Pod, Zeroable};
 use cuda_safe::Grid;
 
-use super::library::Routine;
+use super::library::SolverCall;
 use crate::DType;
 use crate::backend::ALIGNMENT;
 use crate::backend::cuda::generate::Card;
 use crate::backend::cuda::interpret::type_code;
 use crate::backend::cuda::shipped::{Ptx, ptx};
-use crate::ir::decomposition::{Decomposition, Item};
+use crate::ir::decomposition::{Decomposition, ItemShape};
 
 pub(super) const CONJUGATE: u32 = 1;
 pub(super) const UPPER: u32 = 2;
@@ -31,7 +31,7 @@ pub(super) const MOST_SWEEPS: usize = 60;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-pub(in crate::backend::cuda) struct Matrix {
+pub(in crate::backend::cuda) struct DeviceMatrix {
     pub(super) address: u64,
     /// In bytes: of the items, the rows and the columns.
     pub(super) strides: [i64; 3],
@@ -43,7 +43,7 @@ pub(in crate::backend::cuda) struct Matrix {
     pub(super) flags: u32,
 }
 
-pub(super) const NONE: Matrix = Matrix {
+pub(super) const NONE: DeviceMatrix = DeviceMatrix {
     address: 0,
     strides: [0; 3],
     orders: [0; 2],
@@ -53,7 +53,7 @@ pub(super) const NONE: Matrix = Matrix {
     flags: 0,
 };
 
-impl Matrix {
+impl DeviceMatrix {
     pub(super) fn size(self) -> [usize; 2] {
         self.size.map(|extent| extent as usize)
     }
@@ -121,8 +121,8 @@ impl Matrix {
 
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-pub(in crate::backend::cuda) struct Task {
-    matrices: [Matrix; 4],
+pub(in crate::backend::cuda) struct LinalgTask {
+    matrices: [DeviceMatrix; 4],
     counters: u64,
     mailbox: u64,
     pitch: i32,
@@ -134,7 +134,7 @@ pub(in crate::backend::cuda) struct Task {
     pub(super) numbers: [f64; 6],
 }
 
-impl Task {
+impl LinalgTask {
     /// Every address but that of the mailbox.
     fn addresses(&mut self) -> impl Iterator<Item = &mut u64> {
         let matrices = self.matrices.iter_mut().flat_map(|matrix| {
@@ -186,11 +186,11 @@ pub(super) const LU: Modules = [ptx!("lu_real"), ptx!("lu_complex")];
 pub(super) const SUBSTITUTE: Modules = [ptx!("substitute_real"), ptx!("substitute_complex")];
 pub(super) const CHOLESKY: Modules = [ptx!("cholesky_real"), ptx!("cholesky_complex")];
 
-pub(in crate::backend::cuda) enum Stage {
-    Launch(Ptx, Grid, Task),
+pub(in crate::backend::cuda) enum LinalgStage {
+    Launch(Ptx, Grid, LinalgTask),
     /// By now the kernels have reported whatever is wrong with the input.
     Checked,
-    Library(Routine),
+    Library(SolverCall),
     /// The rest runs only if the polar method perturbed a matrix too much.
     Fallback,
 }
@@ -202,17 +202,17 @@ pub(super) struct Panel {
     pub(super) width: usize,
 }
 
-pub(in crate::backend::cuda) struct Script {
+pub(in crate::backend::cuda) struct LinalgScript {
     pub(super) problem: Decomposition,
     /// The type in which the crate's own kernels compute.
     pub(super) wide: DType,
     card: Card,
-    pub(in crate::backend::cuda) stages: Vec<Stage>,
+    pub(in crate::backend::cuda) stages: Vec<LinalgStage>,
     /// Those of the workspace's zeroed part, and of the rest.
     pub(in crate::backend::cuda) bytes: [usize; 2],
 }
 
-impl Script {
+impl LinalgScript {
     pub(super) fn new(problem: &Decomposition, card: &Card) -> Self {
         Self {
             problem: *problem,
@@ -224,22 +224,22 @@ impl Script {
     }
 
     /// The inputs, and then the results.
-    pub(super) fn operands(&self) -> Vec<Matrix> {
+    pub(super) fn operands(&self) -> Vec<DeviceMatrix> {
         let items = self
             .problem
             .inputs()
             .into_iter()
             .chain(self.problem.results());
-        let operand = |(([m, n], dtype), memory): (Item, u64)| {
+        let operand = |(([m, n], dtype), memory): (ItemShape, u64)| {
             Self::packed(memory << MEMORY_BIT, ([n, m], dtype)).transposed()
         };
         items.zip(3..).map(operand).collect()
     }
 
-    fn packed(address: u64, (size @ [m, n], dtype): Item) -> Matrix {
+    fn packed(address: u64, (size @ [m, n], dtype): ItemShape) -> DeviceMatrix {
         let strides = [m * n, 1, m].map(|elements| (elements * dtype.size()) as i64);
         let dtype = type_code(dtype).into();
-        Matrix {
+        DeviceMatrix {
             address,
             strides,
             dtype,
@@ -256,19 +256,19 @@ impl Script {
     }
 
     /// New column-major matrices, one item after another.
-    pub(super) fn matrix_of(&mut self, size @ [m, n]: [usize; 2], dtype: DType) -> Matrix {
+    pub(super) fn matrix_of(&mut self, size @ [m, n]: [usize; 2], dtype: DType) -> DeviceMatrix {
         Self::packed(self.reserve(false, m * n * dtype.size()), (size, dtype))
     }
 
-    pub(super) fn matrix(&mut self, size: [usize; 2]) -> Matrix {
+    pub(super) fn matrix(&mut self, size: [usize; 2]) -> DeviceMatrix {
         self.matrix_of(size, self.wide)
     }
 
-    pub(super) fn reals(&mut self, len: usize) -> Matrix {
+    pub(super) fn reals(&mut self, len: usize) -> DeviceMatrix {
         self.matrix_of([len, 1], DType::F64)
     }
 
-    pub(super) fn zeros(&mut self, len: usize) -> Matrix {
+    pub(super) fn zeros(&mut self, len: usize) -> DeviceMatrix {
         Self::packed(self.reserve(true, 8 * len), ([len, 1], DType::F64))
     }
 
@@ -277,37 +277,37 @@ impl Script {
     }
 
     /// Room for an order of the rows or the columns.
-    pub(super) fn list(&mut self) -> Matrix {
+    pub(super) fn list(&mut self) -> DeviceMatrix {
         self.matrix_of([self.pitch(), 1], DType::F32)
     }
 
     /// Checks that `a` is finite, and gives it with the scale of its largest element, or of each column's.
-    pub(super) fn scan(&mut self, a: Matrix, flags: u32) -> Matrix {
+    pub(super) fn scan(&mut self, a: DeviceMatrix, flags: u32) -> DeviceMatrix {
         let exponents = self.reserve(true, 4 * self.pitch());
-        let scaled = Matrix { exponents, ..a }.with(flags);
+        let scaled = DeviceMatrix { exponents, ..a }.with(flags);
         self.chore(Chore::Scan, &[a, scaled]);
         scaled
     }
 
-    pub(super) fn copy(&mut self, from: Matrix, to: Matrix) {
+    pub(super) fn copy(&mut self, from: DeviceMatrix, to: DeviceMatrix) {
         self.chore(Chore::Copy, &[from, to]);
     }
 
     /// A column-major copy of this type.
-    pub(super) fn copied(&mut self, from: Matrix, dtype: DType) -> Matrix {
+    pub(super) fn copied(&mut self, from: DeviceMatrix, dtype: DType) -> DeviceMatrix {
         let to = self.matrix_of(from.size(), dtype);
         self.copy(from, to);
         to
     }
 
     /// The list that sorts real keys.
-    pub(super) fn sort(&mut self, how: Chore, keys: Matrix) -> Matrix {
+    pub(super) fn sort(&mut self, how: Chore, keys: DeviceMatrix) -> DeviceMatrix {
         let list = self.list();
         self.chore(how, &[keys, list]);
         list
     }
 
-    pub(super) fn chore(&mut self, chore: Chore, matrices: &[Matrix]) -> &mut Task {
+    pub(super) fn chore(&mut self, chore: Chore, matrices: &[DeviceMatrix]) -> &mut LinalgTask {
         let [rows, columns] = matrices[0].size();
         let most = (8 * 256 * self.card.multiprocessors / self.problem.batch).max(32);
         let threads = match chore {
@@ -329,10 +329,10 @@ impl Script {
         &mut self,
         ptx: Ptx,
         [blocks, threads, shared_bytes]: [usize; 3],
-        matrices: &[Matrix],
+        matrices: &[DeviceMatrix],
         counters: usize,
-    ) -> &mut Task {
-        let mut task = Task {
+    ) -> &mut LinalgTask {
+        let mut task = LinalgTask {
             counters: if counters > 0 {
                 self.reserve(true, 4 * counters)
             } else {
@@ -342,15 +342,15 @@ impl Script {
             counter_pitch: counters as i32,
             blocks: blocks as i32,
             items: self.problem.batch as i32,
-            ..Task::default()
+            ..LinalgTask::default()
         };
         task.matrices[..matrices.len()].copy_from_slice(matrices);
         // A grid that is too large is refused at its launch.
         let blocks = u32::try_from(blocks * self.problem.batch).unwrap_or(u32::MAX);
         let grid = Grid::linear(blocks, threads as u32).with_shared_bytes(shared_bytes as u32);
-        self.stages.push(Stage::Launch(ptx, grid, task));
+        self.stages.push(LinalgStage::Launch(ptx, grid, task));
         match self.stages.last_mut() {
-            Some(Stage::Launch(.., task)) => task,
+            Some(LinalgStage::Launch(.., task)) => task,
             _ => unreachable!("a launch was added"),
         }
     }
@@ -390,7 +390,7 @@ impl Script {
         modules: Modules,
         Panel { lanes, width }: Panel,
         [blocks, counters]: [usize; 2],
-        matrices: &[Matrix],
+        matrices: &[DeviceMatrix],
     ) {
         let panels = 1 + usize::from(modules[0].name == ORTHOGONALIZE[0].name);
         let shared = COMMON_BYTES + panels * lanes * width * THREAD_BYTES;
@@ -416,7 +416,7 @@ impl Script {
         (bytes <= self.card.shared_bytes).then_some(bytes)
     }
 
-    pub(super) fn diagonalize(&mut self, shared: usize, matrices: [Matrix; 3]) {
+    pub(super) fn diagonalize(&mut self, shared: usize, matrices: [DeviceMatrix; 3]) {
         let threads = (matrices[0].size()[0].div_ceil(2).pow(2))
             .next_power_of_two()
             .clamp(32, 512);
@@ -425,7 +425,7 @@ impl Script {
     }
 
     /// Without a fourth matrix, the third is the product of the first two.
-    pub(super) fn multiply(&mut self, matrices: &[Matrix]) {
+    pub(super) fn multiply(&mut self, matrices: &[DeviceMatrix]) {
         let tiles = matrices[2].size().map(|extent| extent.div_ceil(64));
         let blocks =
             (tiles[0] * tiles[1]).min((2 * self.card.multiprocessors / self.problem.batch).max(1));

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::emulate;
 use crate::backend::cuda::generate::Card;
-use crate::backend::cuda::linalg::{Script, Stage};
+use crate::backend::cuda::linalg::{LinalgScript, LinalgStage};
 use crate::backend::reference::decode;
 use crate::backend::{Backend, Bytes, BytesMut};
 use crate::base::dtype::with_element;
@@ -40,7 +40,7 @@ fn encode(dtype: DType, values: impl Iterator<Item = Complex64>) -> Vec<u8> {
 
 /// Gives the results, and the number of the fault that was reported.
 fn emulated(root: &Path, problem: &Decomposition, inputs: &[Vec<u8>]) -> (Vec<Vec<u8>>, u8) {
-    let script = Script::of(problem, &Card::example((9, 0), 2));
+    let script = LinalgScript::of(problem, &Card::example((9, 0), 2));
     let mut memory = vec![vec![0; script.bytes[0]], vec![0xff; script.bytes[1]]];
     memory.extend_from_slice(inputs);
     let results = problem.results().into_iter();
@@ -49,9 +49,9 @@ fn emulated(root: &Path, problem: &Decomposition, inputs: &[Vec<u8>]) -> (Vec<Ve
     let files = Vec::from_iter((0..=memory.len()).map(|index| (index.to_string(), 256)));
     let starts = Vec::from_iter((1..=memory.len() as u64).map(|file| file << 56));
     for stage in &script.stages {
-        let Stage::Launch(ptx, grid, task) = stage else {
+        let LinalgStage::Launch(ptx, grid, task) = stage else {
             assert!(
-                matches!(stage, Stage::Checked),
+                matches!(stage, LinalgStage::Checked),
                 "{problem:?} needs cuSOLVER"
             );
             continue;

@@ -5,7 +5,7 @@
 //! densely, and sums the entries of each row or column. Nothing ever spans both axes densely.
 
 use super::BETA;
-use super::steps::{Builder, Entries, Item};
+use super::steps::{Entries, Item, SparseLowering};
 use crate::Result;
 use crate::base::filtered;
 use crate::ir::{Buffer, Coefficient, Pattern, Program};
@@ -40,7 +40,7 @@ pub(in crate::ops::contract) fn lower_sparse(
     if (1..output.len()).any(|at| output[..at].contains(&output[at])) {
         return refuse("a repeated output label gives a dense diagonal matrix");
     }
-    let mut builder = Builder::new(bound, signature, settings);
+    let mut builder = SparseLowering::new(bound, signature, settings);
     let mut given = Vec::new();
     for (index, (view, labels)) in signature.inputs.iter().zip(&bound.inputs).enumerate() {
         let sparse = match &view.pattern {
@@ -104,7 +104,7 @@ pub(in crate::ops::contract) fn lower_sparse(
     Ok((program, path, Some(entries.pattern)))
 }
 
-impl Builder<'_> {
+impl SparseLowering<'_> {
     /// Puts a sparse factor first, and forms any deferred product that it does not sample.
     fn pair(&mut self, mut pair: [Factor; 2]) -> Result<[Factor; 2]> {
         let axes = |factor: &Factor| match factor {

@@ -50,7 +50,7 @@ impl Item {
     }
 }
 
-pub(super) struct Builder<'a> {
+pub(super) struct SparseLowering<'a> {
     /// It has the einsum's labels, and then those of entries. An extent of 0 is taken as 1.
     pub(super) dense: Lowering<'a>,
     settings: &'a Settings,
@@ -58,7 +58,7 @@ pub(super) struct Builder<'a> {
     empty: bool,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> SparseLowering<'a> {
     pub(super) fn new(bound: &'a Bound, signature: &'a Signature, settings: &'a Settings) -> Self {
         let mut dense = Lowering::new(bound, signature, settings.precision);
         dense.bound.to_mut().extents = bound.extents.iter().map(|&n| n.max(1)).collect();

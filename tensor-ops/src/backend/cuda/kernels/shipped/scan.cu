@@ -27,11 +27,15 @@ INLINE void search(const Lines& lines) {
     };
     Candidate best = {{}, -1};
     ROLLED for (I64 t = tile.part; t < tile.count(); t += lines.tiles) {
-        tile.load(t, {});
-        int found = -1;
-        if (best.index < 0 && tile.has(0)) best.value = tile.values[0], found = 0;
-        EACH(i) if (tile.has(i) && beats(tile.values[i], best.value)) best.value = tile.values[i], found = tile.offset(i);
-        if (found >= 0) best.index = tile.start + found;
+        // The padding beats nothing and follows every element, so it is never the first extreme.
+        tile.load(t, convert<C>(constant<double>(lines.mode == ARGMAX ? 0xfff0ull << 48 : 0x7ff0ull << 48)));
+        const C (&x)[VALUES] = tile.values;
+        C top = x[0];
+        if (lines.mode == ARGMAX) EACH(i) top = op::max(top, x[i]);
+        else EACH(i) top = op::min(top, x[i]);
+        int found = 0;
+        UNROLL for (int i = VALUES - 1; i >= 0; i--) found = op::re(x[i]) == op::re(top) | op::re(x[i]) != op::re(x[i]) ? i : found;
+        if (tile.has(0) && (best.index < 0 || beats(top, best.value))) best = {top, tile.start + tile.offset(found)};
     }
     // The second launch has one tile, whose equal values are told apart by the indices that they stand for.
     if (lines.second && best.index >= 0) {
