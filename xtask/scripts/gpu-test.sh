@@ -23,7 +23,7 @@ fail() {
 }
 
 here=$(dirname "$(realpath "$0")")
-find "$here" -maxdepth 1 -name '*.gz' -exec gzip --decompress --force {} + ||
+find "$here" -maxdepth 1 -name '*.xz' -exec xz --decompress --force {} + ||
     fail 'cannot unpack the programs'
 readonly sanitizer_found_errors=86
 tool='' selection=() options=()

@@ -86,7 +86,7 @@ fn script(words: &[String]) -> String {
 # Takes the arguments of `cargo xtask bench`. Without a suite, it adds them to these:
 [[ ${{1:--}} == -* ]] && set -- {} "$@"
 here=$(dirname "$(realpath "$0")")
-find "$here" -maxdepth 1 -name 'example-*.gz' -exec gzip --decompress --force {{}} +
+find "$here" -maxdepth 1 -name 'example-*.xz' -exec xz --decompress --force {{}} +
 exec "$here/{PROGRAM}" "$@"
 "#,
         quoted.join(" ")

@@ -101,7 +101,7 @@ impl Bundle {
         .map(drop)
     }
 
-    /// Gzips the programs, for a script that unpacks them.
+    /// Compresses the programs, for a script that unpacks them.
     pub(crate) fn compress(&mut self, is_program: impl Fn(&str) -> bool) -> Result<()> {
         for name in self
             .files
@@ -109,8 +109,9 @@ impl Bundle {
             .into_iter()
             .filter(|name| is_program(name))
         {
-            self.claim(&format!("{name}.gz"))?;
-            workspace::output(Command::new("gzip").arg("--").arg(self.folder.join(name)))?;
+            self.claim(&format!("{name}.xz"))?;
+            let options = ["--threads=0", "--x86", "--lzma2=preset=2", "--"];
+            workspace::output(Command::new("xz").args(options).arg(self.folder.join(name)))?;
         }
         Ok(())
     }
