@@ -2,6 +2,7 @@
 
 #[cfg(feature = "linalg")]
 pub(crate) mod decomposition;
+#[cfg(any(feature = "cuda", feature = "linalg"))]
 pub(crate) mod fault;
 pub(crate) mod formula;
 mod hazards;

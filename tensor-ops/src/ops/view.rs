@@ -155,6 +155,7 @@ impl View {
     }
 
     /// With its last two axes swapped.
+    #[cfg(feature = "linalg")]
     pub(super) fn transposed(&self) -> Self {
         let (mut view, last) = (self.clone(), self.layout.shape.len() - 1);
         view.layout.shape.swap(last - 1, last);
@@ -162,6 +163,7 @@ impl View {
         view
     }
 
+    #[cfg(feature = "linalg")]
     pub(super) fn adjoint(&self) -> Self {
         self.transposed().conj()
     }
