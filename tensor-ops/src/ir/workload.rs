@@ -9,6 +9,7 @@ use crate::DType;
 
 /// The work of one step.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "most steps are dense")]
 pub(crate) enum Workload {
     Dense(Problem),
     Sparse(Sparse),

@@ -69,7 +69,7 @@ macro_rules! operations {
             $($(#[$only])* $variant($rules),)+
         }
 
-        #[cfg(test)]
+        #[cfg(all(test, feature = "linalg"))]
         impl Op {
             pub(crate) const FAMILIES: &[&str] = &[$(stringify!($variant)),+];
 
