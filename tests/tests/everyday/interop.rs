@@ -42,8 +42,8 @@ fn integers_go_round(device: &Device) -> Result<()> {
     }
     check(device, &[i64::MIN, i64::MAX, -1], "<i8")?;
     check(device, &[i32::MIN, 7], "<i4")?;
-    check(device, &[0_u8, 255], "|u1")?;
-    check(device, &[true, false], "|b1")?;
+    check(device, &[0_u8, 255], "u1")?;
+    check(device, &[true, false], "b1")?;
     let mut file = Vec::new();
     tensor_ops::npy::write(&mut file, tensor(device, &[1], &[256_i64]))?;
     assert_refused(
