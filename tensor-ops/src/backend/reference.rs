@@ -14,7 +14,7 @@ pub(super) fn encode(dtype: DType, values: &[Complex64]) -> Vec<u8> {
 }
 
 pub(super) fn decode(dtype: DType, bytes: &[u8]) -> Vec<Complex64> {
-    with_element!(floating dtype, T => bytemuck::pod_collect_to_vec::<u8, T>(bytes).into_iter().map(T::to_complex).collect())
+    with_element!(dtype, T => bytemuck::pod_collect_to_vec::<u8, <T as Element>::Bits>(bytes).into_iter().map(Element::to_complex).collect())
 }
 
 fn unary(op: UnaryOp, x: Complex64, complex: bool) -> Complex64 {
