@@ -107,9 +107,11 @@ fn check_lines(root: &Path, along: Along, dtype: DType, [count, len]: [usize; 2]
         8.0 * dtype.epsilon()
     };
     let [found, expected] = [found, expected].map(|bytes| decode(along.result(dtype), &bytes));
+    // The order of a sum changes its last bit, which is an absolute error in a logarithm or a difference.
+    let least = if along == Along::Softmax { 0.1 } else { 1.0 };
     for (at, (x, y)) in found.into_iter().zip(expected).enumerate() {
         assert!(
-            (x - y).norm() <= tolerance * (y.norm() + 0.1),
+            (x - y).norm() <= tolerance * (y.norm() + least),
             "{x}, not {y}, at {at}: {lines:?}"
         );
     }
