@@ -66,9 +66,7 @@ impl Graph {
             waiting: Vec::new(),
         };
         walk.include(0);
-        let one = <dyn Builder>::map(&mut Recorder(walk.graph, "gradient"), |pass| {
-            pass.constant(1.0, S::DTYPE)
-        })?;
+        let one = <dyn Builder>::constant(&mut Recorder(walk.graph, "gradient"), 1.0, S::DTYPE)?;
         walk.add("gradient", &scalar, &one.broadcast(scalar.shape())?)?;
         while let Some(index) = walk.waiting.pop() {
             walk.step(index)?;

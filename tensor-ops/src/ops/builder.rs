@@ -89,10 +89,14 @@ impl dyn Builder + '_ {
             .map(|[copy]| copy)
     }
 
+    /// A tensor of shape `[]`.
+    pub(crate) fn constant(&mut self, value: f64, dtype: DType) -> Result<View> {
+        self.map(|pass| pass.constant(value, dtype))
+    }
+
     /// One zero, broadcast to the shape of `like`.
     pub(crate) fn zeros(&mut self, like: &View) -> Result<View> {
-        self.map(|pass| pass.constant(0.0, like.dtype))?
-            .broadcast(like.shape())
+        self.constant(0.0, like.dtype)?.broadcast(like.shape())
     }
 
     /// `0..len`, in i64.

@@ -38,11 +38,7 @@ impl Rules for Fused {
                 stores.filter(|(view, store)| view.layout.len() > 0 && store.2.is_none());
             return fills.try_for_each(|(view, store)| fill(program, view, store.1.identity()));
         }
-        let operand = |view: &View| {
-            let mut view = view.clone();
-            view.layout.broadcast(&shape, view.dtype)?;
-            Ok(view.operand())
-        };
+        let operand = |view: &View| view.broadcast(&shape).map(|view| view.operand());
 
         let (mut formula, mut inputs) = (Formula::default(), SmallVec::<[&View; 4]>::new());
         // Where each node went, and the narrowest type that is known to hold its values.

@@ -25,8 +25,7 @@ impl Rules for Map {
             return View::result(&broadcast(arguments.inputs.iter().map(View::shape))?, dtype);
         };
         for input in &arguments.inputs {
-            let mut layout = input.layout.clone();
-            layout.broadcast(target.shape(), input.dtype)?;
+            input.broadcast(target.shape())?;
         }
         View::result(target.shape(), dtype)
     }

@@ -8,7 +8,7 @@ use crate::ops::builder::Builder;
 use crate::ops::generate::Generate;
 use crate::ops::gradient::view::placed;
 use crate::ops::{Op, View, check_output};
-use crate::{Einsum, Error, Result};
+use crate::{DType, Einsum, Error, Result};
 
 impl Contract {
     /// The cotangents of the inputs that are `wanted`, from those of the outputs.
@@ -115,13 +115,9 @@ impl Einsum {
         let is_full = |&axis: &usize| own.shape()[axis] == extents[labels[axis]];
         let axes = Vec::from_iter((0..labels.len()).filter(is_full));
         let mut kept = Vec::from_iter(axes.iter().map(|&axis| labels[axis]));
-        if own.pattern.is_some() {
+        if let Some(pattern) = &own.pattern {
             // Ones at its entries sample the product there.
-            let one = builder.map(|pass| pass.constant(1.0, own.dtype))?;
-            others[of] = View {
-                pattern: own.pattern.clone(),
-                ..builder.copy(&one.broadcast(&own.layout.shape)?)?
-            };
+            others[of] = ones(builder, pattern.clone(), own.dtype)?;
         } else {
             others.remove(of);
             terms.remove(of);
@@ -166,13 +162,7 @@ impl Einsum {
                 places.iter().flatten().count(),
                 |entry| places[entry],
             )?;
-            let one = builder
-                .map(|pass| pass.constant(1.0, own.dtype))?
-                .broadcast(&[picks.len()])?;
-            let picks = View {
-                pattern: Some(picks),
-                ..builder.copy(&one)?
-            };
+            let picks = ones(builder, picks, own.dtype)?;
             let flat = builder.reshape(&found.entries(), &[len])?;
             return builder.matmul(&picks, &flat);
         }
@@ -205,4 +195,11 @@ impl Einsum {
             own.shape(),
         )
     }
+}
+
+/// The sparse matrix with a one at each entry.
+fn ones(builder: &mut dyn Builder, pattern: Pattern, dtype: DType) -> Result<View> {
+    let one = builder.constant(1.0, dtype)?.broadcast(&[pattern.len()])?;
+    let (values, pattern) = (builder.copy(&one)?, Some(pattern));
+    Ok(View { pattern, ..values })
 }

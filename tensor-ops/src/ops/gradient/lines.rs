@@ -105,7 +105,7 @@ pub(super) fn of_indexed(
 ) -> Result<Vec<Option<View>>> {
     let ((indices, list, whole), axis) = (op.shapes(inputs)?, op.axis);
     let mut cotangents = vec![None; inputs.len()];
-    let zero = builder.map(|pass| pass.constant(0.0, g.dtype))?;
+    let zero = builder.constant(0.0, g.dtype)?;
     if wanted[0] {
         let [table] = match op.transfer {
             Transfer::Gather { .. } => builder.results(
@@ -129,9 +129,7 @@ pub(super) fn of_indexed(
         {
             let mut turns = builder.positions(list[axis])?;
             turns = (axis + 1..list.len()).fold(turns, |turns, _| turns.with_unit_axis(1));
-            let nobody = builder
-                .map(|pass| pass.constant(0.0, DType::I64))?
-                .broadcast(&whole)?;
+            let nobody = builder.constant(0.0, DType::I64)?.broadcast(&whole)?;
             let [winners] =
                 builder.results(Op::Indexed(op.clone()), &[&nobody, &indices, &turns])?;
             let [winners] = builder.results(Op::gather(axis), &[&winners, &indices])?;

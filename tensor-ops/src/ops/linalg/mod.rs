@@ -250,6 +250,6 @@ impl dyn Builder + '_ {
     /// Identity matrices with the shape and the type of the square `like`.
     pub(super) fn identity(&mut self, like: &View) -> Result<View> {
         let [one] = self.results(Generate::identity(like.shape()[2], like.dtype).0, &[])?;
-        one.changed(|layout| layout.broadcast(like.shape(), like.dtype))
+        one.broadcast(like.shape())
     }
 }
