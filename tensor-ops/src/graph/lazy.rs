@@ -36,6 +36,8 @@ pub(super) struct Pending {
     inputs: Vec<Arc<Pending>>,
     /// It is given the results of all the inputs.
     add: Box<Adding>,
+    /// The graph and the number of the value that it merely stands for, if it does.
+    value: Option<(u64, usize)>,
 }
 
 impl fmt::Debug for Pending {
@@ -60,8 +62,8 @@ impl<T: Element> Lazy<T> {
         inputs: Vec<Arc<Pending>>,
         add: impl Fn(&mut Graph, Vec<View>) -> Result<Vec<View>> + Send + Sync + 'static,
     ) -> Self {
-        let add = Box::new(add);
-        Self(Arc::new(Pending { inputs, add }), PhantomData)
+        let (add, value) = (Box::new(add), None);
+        Self(Arc::new(Pending { inputs, add, value }), PhantomData)
     }
 
     pub(super) fn call(name: impl ToString, op: Op, inputs: Vec<Arc<Pending>>) -> Self {
@@ -100,9 +102,12 @@ impl<T: Element> Lazy<T> {
 impl<T: Element> From<Value<T>> for Lazy<T> {
     fn from(value: Value<T>) -> Self {
         let (graph, view) = (value.graph, value.view);
-        Self::new(Vec::new(), move |own, _| {
-            Ok(vec![own.numbered(graph, view)?.clone()])
-        })
+        let pending = Pending {
+            inputs: Vec::new(),
+            add: Box::new(move |own, _| Ok(vec![own.numbered(graph, view)?.clone()])),
+            value: Some((graph, view)),
+        };
+        Self(Arc::new(pending), PhantomData)
     }
 }
 
@@ -118,6 +123,9 @@ impl Graph {
         let (root, key) = (value.into().0, |node: &Arc<Pending>| {
             Arc::as_ptr(node).addr()
         });
+        if let Some((graph, view)) = root.value {
+            return self.numbered(graph, view).map(|_| self.value(view));
+        }
         let mut waiting = vec![&root];
         while let Some(&node) = waiting.last() {
             let missing = node

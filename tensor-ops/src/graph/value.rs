@@ -176,7 +176,7 @@ impl Graph {
         Ok(self.value_of(view))
     }
 
-    fn value<T>(&self, view: usize) -> Value<T> {
+    pub(super) fn value<T>(&self, view: usize) -> Value<T> {
         Value {
             graph: self.id,
             view,

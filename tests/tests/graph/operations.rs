@@ -7,6 +7,7 @@ use crate::{assert_close, random};
 
 crate::on_both!(
     everyday_operations,
+    an_output_of_a_view_is_a_copy,
     adam_counts_its_steps_under_replay,
     views_inside_tensors_can_be_bound,
 );
@@ -26,6 +27,18 @@ fn evaluate<T: Element>(
     let bindings = Bindings::new().input(a, &matrix).output(result, &mut out);
     graph.plan(device).unwrap().run(bindings).unwrap();
     out.to_vec().unwrap()
+}
+
+fn an_output_of_a_view_is_a_copy(device: &Device) {
+    let mut graph = Graph::new();
+    let later = graph.full([2], 1.0).unwrap();
+    let view = graph.permute(later, [0]).unwrap();
+    let copy = graph.output("copy", view).unwrap();
+    graph.assign(later, later * 2.0).unwrap();
+    let mut out = random::<f64>(device, &[2], 0);
+    let bindings = Bindings::new().output(copy, &mut out);
+    graph.plan(device).unwrap().run(bindings).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [1.0; 2]);
 }
 
 fn everyday_operations(device: &Device) {

@@ -1,4 +1,4 @@
-//! Work along an axis, by the shipped kernels normalize.cu, scan.cu, sort.cu and indexed.cu.
+//! Work along an axis, by the shipped kernels normalize.cu, search.cu, scan.cu, sort.cu and indexed.cu.
 
 #![allow(unsafe_code, reason = "launches shipped kernels")]
 
@@ -15,12 +15,15 @@ use crate::backend::ALIGNMENT;
 use crate::ir::lines::{Along, Indexed, Lines, Movement};
 
 /// Those for f32 and f64 come first.
-pub(super) static MODULES: [Ptx; 11] = [
+pub(super) static MODULES: [Ptx; 14] = [
     ptx!("normalize_f32"),
     ptx!("normalize_f64"),
+    ptx!("search_f32"),
+    ptx!("search_f64"),
+    ptx!("indexed"),
     ptx!("scan_f32"),
     ptx!("scan_f64"),
-    ptx!("indexed"),
+    ptx!("search_i64"),
     ptx!("sort"),
     ptx!("scan_i64"),
     ptx!("scan_c128"),
@@ -109,33 +112,31 @@ impl LineLaunches {
             .into_iter()
             .zip([dtype.size(), along.result(dtype).size()])
             .collect();
-        let (mode, number) = match along {
-            Along::Softmax | Along::ArgMax => (0, 0.0),
-            Along::LogSoftmax | Along::ArgMin => (1, 0.0),
-            Along::LogSumExp | Along::CumSum => (2, 0.0),
-            Along::CumProd => (3, 0.0),
-            Along::LayerNorm(epsilon) => (3, epsilon.0),
-            Along::Norm => (4, 0.0),
+        let (family, mode, number) = match along {
+            Along::Softmax => ("normalize", 0, 0.0),
+            Along::LogSoftmax => ("normalize", 1, 0.0),
+            Along::LogSumExp => ("normalize", 2, 0.0),
+            Along::LayerNorm(epsilon) => ("normalize", 3, epsilon.0),
+            Along::Norm => ("normalize", 4, 0.0),
+            Along::ArgMax => ("search", 0, 0.0),
+            Along::ArgMin => ("search", 1, 0.0),
+            Along::CumSum => ("scan", 0, 0.0),
+            Along::CumProd => ("scan", 1, 0.0),
             Along::Sort {
                 descending,
                 indices,
             } => return this.sorting(lines, descending, indices),
         };
-        let family = if along.normalizes() {
-            "normalize"
-        } else {
-            "scan"
-        };
         let module = format!("{family}_{dtype}").replace("complex", "c");
         let (values, few) = (128 / dtype.compute().size(), count < card.multiprocessors);
         // Eight lanes read whole sectors of memory. A few long lines get all the threads that they can use.
         let lanes = |len: usize| {
-            let most = if !along.normalizes() {
-                256
-            } else if few {
-                1024
-            } else {
-                512
+            let most = match family {
+                // With lines enough to fill the card, one warp takes a line and needs no barrier.
+                "search" if count >= 64 * card.multiprocessors => 32,
+                "search" | "scan" => 256,
+                _ if few => 1024,
+                _ => 512,
             };
             len.div_ceil(values)
                 .max((len * dtype.size() / 16).min(8))

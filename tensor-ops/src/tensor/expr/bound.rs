@@ -1,5 +1,6 @@
 //! A formula with the tensors and numbers at its leaves, and how several join.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -85,11 +86,19 @@ impl<'a> BoundFormula<'a> {
                 first = first.or(own_first);
                 return own;
             }
-            let (other, scalars) = (&parts[part], whole.scalars.len());
+            let (other, mut scalars) = (&parts[part], 0);
             let leaves = other.leaves.iter().map(|leaf| whole.share(leaf));
             let leaves: SmallVec<[usize; 4]> = leaves.collect();
             first = first.or(leaves.get(other.first).copied());
-            whole.scalars.extend_from_slice(&other.scalars);
+            // A clone keeps the scalars of its original, so that their common nodes are computed once. One
+            // scalar alone is often equal by chance, and must not change the plan.
+            let same = |(x, y): (&Scalar, &Scalar)| discriminant(x) == discriminant(y) && x.bits() == y.bits();
+            if !(2..=whole.scalars.len()).contains(&other.scalars.len())
+                || !other.scalars.iter().zip(&whole.scalars).all(same)
+            {
+                scalars = whole.scalars.len();
+                whole.scalars.extend_from_slice(&other.scalars);
+            }
             let leaf = |formula: &mut Formula, node, dtype| match node {
                 Node::Input(index) => formula.push(Node::Input(leaves[index]), dtype),
                 Node::Scalar(index) => formula.push(Node::Scalar(scalars + index), dtype),

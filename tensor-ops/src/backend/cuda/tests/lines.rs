@@ -17,7 +17,8 @@ use crate::base::convert;
 use crate::base::dtype::with_element;
 use crate::ir::lines::{Along, Indexed, Lines, Movement};
 
-const SOURCES: [&str; 4] = [
+const SOURCES: [&str; 5] = [
+    include_str!("../kernels/shipped/search.cu"),
     include_str!("../kernels/shipped/indexed.cu"),
     include_str!("../kernels/shipped/normalize.cu"),
     include_str!("../kernels/shipped/scan.cu"),

@@ -7,6 +7,8 @@
 
 using u64 = unsigned long long;
 
+template <class T> INLINE T* at(u64 address) { return reinterpret_cast<T*>(global_memory(address)); }
+
 enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128, TYPE_I64 };
 
 // The order is that of `Fault`, but for the last.

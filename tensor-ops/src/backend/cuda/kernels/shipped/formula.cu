@@ -412,6 +412,12 @@ INLINE void execute(const Instruction& instruction, const Place& place, const Ti
             switch (function) { QUICK_UNARY(exp) }
         }
     }
+    if constexpr (INTEGERS && !is_complex<T>) {
+#define QUICK_WHOLE(name) QUICK_BINARY(name, [](T x, T y) { return held(op::name(whole(x), whole(y))); })
+#define QUICK_SINGLE(name) QUICK_BINARY(name, [](T x, T y) { return convert<T>(op::name(convert<float>(x), convert<float>(y))); })
+        if (type == TYPE_I64) switch (function) { QUICK_WHOLE(add) QUICK_WHOLE(subtract) QUICK_WHOLE(multiply) OF_BITS(QUICK_WHOLE) }
+        if (type == TYPE_F32) switch (function) { QUICK_SINGLE(add) QUICK_SINGLE(subtract) QUICK_SINGLE(multiply) QUICK_SINGLE(divide) }
+    }
     // The others are compiled once, and the lanes rotate past them.
     ROLLED for (int left = cells; left > 0; left--) {
         Cell<T> xs = x.next();

@@ -16,8 +16,6 @@ struct Indexed {
 enum { GATHER, SCATTER, SCATTER_ADD };
 constexpr int OWN = 4;
 
-template <class T> INLINE T* at(u64 address) { return reinterpret_cast<T*>(global_memory(address)); }
-
 // An element of the list.
 struct Item {
     const Indexed& task;

@@ -18,8 +18,6 @@ constexpr int PACK = 16 / sizeof(E), VALUES = 128 / sizeof(C);
 
 #define EACH(i) UNROLL for (int i = 0; i < VALUES; i++)
 
-template <class T> INLINE T* at(u64 address) { return reinterpret_cast<T*>(global_memory(address)); }
-
 struct Tile {
     const Lines& lines;
     const int lanes, lane, width;

@@ -1,4 +1,4 @@
-// The place of a line's extreme, and its running sums and products.
+// A line's running sums and products.
 //
 // module scan_f32: STORED=float COMPUTED=float
 // module scan_f64: STORED=double COMPUTED=double
@@ -11,46 +11,7 @@
 // As in matrix.cuh.
 #define LIGHTER_OPTIMISATION
 
-enum { ARGMAX, ARGMIN, SUMS, PRODUCTS };
-
-struct Candidate { C value; I64 index; };
-
-INLINE Candidate exchange(Candidate own, int mask) { return {exchange(own.value, mask), exchange(own.index, mask)}; }
-
-// Blocks that share a line leave their values in `first`, and a second launch searches those. Its `second`
-// has their indices, and is the output of the launch before.
-INLINE void search(const Lines& lines) {
-    Tile tile(lines, blockIdx.x);
-    const auto beats = [&](C x, C y) {
-        const auto own = op::re(x), other = op::re(y);
-        return other == other && (own != own || (lines.mode == ARGMAX ? own > other : own < other));
-    };
-    Candidate best = {{}, -1};
-    ROLLED for (I64 t = tile.part; t < tile.count(); t += lines.tiles) {
-        // The padding beats nothing and follows every element, so it is never the first extreme.
-        tile.load(t, convert<C>(constant<double>(lines.mode == ARGMAX ? 0xfff0ull << 48 : 0x7ff0ull << 48)));
-        const C (&x)[VALUES] = tile.values;
-        C top = x[0];
-        if (lines.mode == ARGMAX) EACH(i) top = op::max(top, x[i]);
-        else EACH(i) top = op::min(top, x[i]);
-        int found = 0;
-        UNROLL for (int i = VALUES - 1; i >= 0; i--) found = op::re(x[i]) == op::re(top) | op::re(x[i]) != op::re(x[i]) ? i : found;
-        if (tile.has(0) && (best.index < 0 || beats(top, best.value))) best = {top, tile.start + tile.offset(found)};
-    }
-    // The second launch has one tile, whose equal values are told apart by the indices that they stand for.
-    if (lines.second && best.index >= 0) {
-        const I64* indices = at<I64>(lines.second) + tile.line * lines.len;
-        best.index = indices[best.index];
-        EACH(i) if (tile.has(i) && !beats(best.value, tile.values[i])) best.index = op::min(best.index, indices[tile.start + tile.offset(i)]);
-    }
-    best = tile.total(best, [&](Candidate x, Candidate y) {
-        const bool other = x.index < 0 || (y.index >= 0 && (beats(y.value, x.value) || (!beats(x.value, y.value) && y.index < x.index)));
-        return Candidate{other ? y.value : x.value, other ? y.index : x.index};
-    });
-    if (!tile.leads()) return;
-    at<I64>(lines.output)[tile.line * lines.tiles + tile.part] = best.index;
-    if (lines.tiles > 1) at<C>(lines.first)[tile.line * lines.tiles + tile.part] = best.value;
-}
+enum { SUMS, PRODUCTS };
 
 // The tiles of a line go to blocks in order, by ticket. Each publishes its total, and the last of every
 // GROUP that of the group. A tile starts from those of the earlier groups and of its own group's earlier
@@ -121,6 +82,5 @@ INLINE void scan(const Lines& lines) {
 KERNEL(256, 4) run(IN_PLACE const Lines lines) {
     follow_previous_kernel<true>();
     if (lines.mode == SUMS) scan<false>(lines);
-    else if (lines.mode == PRODUCTS) scan<true>(lines);
-    else if constexpr (!is_complex<C>) search(lines);
+    else scan<true>(lines);
 }

@@ -17,8 +17,6 @@ struct Sort {
 constexpr int THREADS = 256, OWN = 8, TILE = THREADS * OWN;
 constexpr u64 TOP = 1ull << 63;
 
-template <class T> INLINE T* at(u64 address) { return reinterpret_cast<T*>(global_memory(address)); }
-
 // One gap after each thread's items spreads them over the banks.
 INLINE u64& key(int index) { return reinterpret_cast<u64*>(shared_memory())[2 + index + index / OWN]; }
 INLINE unsigned& place(int index) { return reinterpret_cast<unsigned*>(&key(TILE + OWN))[index + index / OWN]; }
