@@ -21,6 +21,7 @@
 //! | Many operations, planned once | [`graph`] | |
 //! | Orders and costs without tensors | [`TensorNetwork`] | `json` to read one |
 //! | Sparse matrices and solvers | [`SparseMatrix`], [`Solver`], [`Lanczos`] | |
+//! | Block-sparse tensors with charges | [`symmetric`] | |
 //! | Decompositions and dense solves | the module `linalg` | `linalg` |
 //! | Files | the modules `npy`, `mtx` and `safetensors` | the same, and `npz` |
 //! | Other libraries | the module `dlpack`, `Tensor::from_ndarray`, `SparseMatrix::from_sprs` | `dlpack`, `ndarray`, `sprs` |
@@ -40,6 +41,7 @@ mod ops;
 mod order;
 mod runtime;
 mod solve;
+pub mod symmetric;
 mod tensor;
 
 #[cfg(doctest)]
@@ -72,8 +74,8 @@ pub use ops::contract::Einsum;
 pub use ops::contract::network::{MemoryPlan, PathInfo, PathStep, TensorNetwork};
 pub use order::{Budget, Objective, Order};
 pub use runtime::device::Device;
-pub use solve::{Eigenpair, Lanczos, Method, Operator, Outcome, Solution, Solver};
-pub use tensor::einsum::einsum;
+pub use solve::{Eigenpair, Lanczos, Method, Operator, Outcome, Solution, Solver, Vector};
+pub use tensor::einsum::{EinsumKind, EinsumOperands, einsum};
 pub use tensor::einsum_plan::EinsumPlan;
 pub use tensor::expr::{AsExpr, Axes, Expr, dot, norm};
 pub use tensor::fixed::{

@@ -10,7 +10,7 @@ use crate::workspace;
 
 const PROGRAM: &str = "bench";
 /// Those that the suite `programs` runs.
-const EXAMPLES: [&str; 5] = ["decode", "dmrg", "heat", "tebd", "train"];
+const EXAMPLES: [&str; 6] = ["decode", "dmrg", "dmrg_symmetric", "heat", "tebd", "train"];
 
 /// Arguments of `cargo xtask bench`.
 #[derive(clap::Args)]

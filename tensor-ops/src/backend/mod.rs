@@ -27,6 +27,7 @@ use crate::base::Scalar;
 pub(crate) use crate::ir::ALIGNMENT;
 #[cfg(feature = "linalg")]
 use crate::ir::decomposition::Decomposition;
+use crate::ir::grouped::Grouped;
 use crate::ir::lines::{Indexed, Lines};
 use crate::ir::sparse::Sparse;
 use crate::ir::{Program, Series, Workload};
@@ -81,6 +82,7 @@ pub(crate) enum Plan {
     CpuSeries(Series),
     CpuLines(Lines),
     CpuIndexed(Indexed),
+    CpuGrouped(Grouped),
     #[cfg(feature = "linalg")]
     Host(Decomposition),
     #[cfg(feature = "cuda")]
@@ -103,6 +105,7 @@ impl Plan {
         match self {
             #[cfg(feature = "cuda")]
             Self::Cuda(plan) => plan.host_bytes(),
+            Self::CpuGrouped(work) => work.host_bytes(),
             _ => size_of::<cpu::CpuPlan>() + 1024,
         }
     }
@@ -112,6 +115,7 @@ impl Plan {
         match self {
             Self::Cpu(plan) => plan.route().to_owned(),
             Self::CpuSparse(_) => "cpu sparse".to_owned(),
+            Self::CpuGrouped(_) => "cpu blocks".to_owned(),
             Self::CpuSeries(_) => "cpu series".to_owned(),
             Self::CpuLines(_) | Self::CpuIndexed(_) => "cpu loops".to_owned(),
             #[cfg(feature = "linalg")]
@@ -213,6 +217,7 @@ impl Backend {
                 Workload::Dense(problem) => cuda.seconds(problem),
                 #[cfg(feature = "linalg")]
                 Workload::Decomposition(own) => 20.0 * self.launch_seconds() + own.flops() / 1e12,
+                Workload::Grouped(work) => cuda.streaming_seconds(work.bytes()).max(work.flops / 4e13),
                 _ => cuda.streaming_seconds(problem.bytes()),
             },
         }
@@ -279,6 +284,9 @@ impl Backend {
             (Self::Cuda(cuda), Workload::Indexed(problem)) => {
                 cuda.plan_indexed(problem).map(Plan::Cuda)
             }
+            (Self::Cpu, Workload::Grouped(work)) => Ok(Plan::CpuGrouped(work.clone())),
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Workload::Grouped(work)) => cuda.plan_grouped(work).map(Plan::Cuda),
             (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
             #[cfg(feature = "cuda")]
             (Self::Cuda(cuda), &Workload::Series(series)) => {
@@ -360,6 +368,11 @@ impl Backend {
                 inputs[1].host(),
                 outputs[0].reborrow().host(),
             ),
+            (Self::Cpu, Plan::CpuGrouped(work)) => {
+                let inputs = Vec::from_iter(inputs.iter().map(Bytes::host));
+                cpu::grouped::execute(work, &inputs, outputs[0].reborrow().host());
+                Ok(())
+            }
             (Self::Cpu, &Plan::CpuSeries(series)) => {
                 let runs = inputs.first().map(Bytes::host);
                 cpu::series::execute(series, runs, outputs[0].reborrow().host(), scalars);

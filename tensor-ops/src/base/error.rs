@@ -107,6 +107,20 @@ pub enum Error {
         message: String,
     },
 
+    /// Charges or legs do not fit each other, or their symmetry.
+    #[error("{0}")]
+    Symmetry(String),
+
+    /// A dense tensor is not zero where its symmetry forbids a value.
+    #[error("{message}")]
+    #[non_exhaustive]
+    ForbiddenElement {
+        /// The indices of the first such element.
+        index: Vec<usize>,
+        /// Gives its value and its charges too.
+        message: String,
+    },
+
     /// An entry lies outside the sparse matrix that is built from it.
     #[error("{message}")]
     #[non_exhaustive]

@@ -17,6 +17,19 @@ pub(crate) const LABELS: usize = 1 << 20;
 /// The labels of the results of all steps of a path. They can grow as the square of the network.
 pub(crate) const PATH_LABELS: usize = 1 << 26;
 
+/// The factors of a symmetry group.
+pub(crate) const FACTORS: usize = 8;
+
+/// The magnitude of a charge, and the legs of a symmetric tensor. Their sum fits an i32.
+pub(crate) const CHARGE: i32 = 1 << 24;
+pub(crate) const LEGS: usize = 64;
+
+/// The blocks of a symmetric tensor, and the pairs of blocks that one step multiplies.
+pub(crate) const BLOCKS: usize = 1 << 22;
+
+/// The elements of one block, which kernels count in 32 bits.
+pub(crate) const BLOCK_ELEMENTS: usize = (1 << 31) - 1;
+
 /// The bytes of an expression's text. A label takes up to four.
 const TEXT: usize = 4 * LABELS;
 

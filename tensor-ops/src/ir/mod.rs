@@ -5,12 +5,14 @@ pub(crate) mod decomposition;
 #[cfg(any(feature = "cuda", feature = "linalg"))]
 pub(crate) mod fault;
 pub(crate) mod formula;
+pub(crate) mod grouped;
 mod hazards;
 pub(crate) mod lines;
 mod normalize;
 pub(crate) mod pattern;
 pub(crate) mod problem;
 mod program;
+pub(crate) mod sectors;
 pub(crate) mod sparse;
 #[cfg(feature = "linalg")]
 pub(crate) mod truncation;

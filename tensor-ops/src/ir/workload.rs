@@ -2,6 +2,7 @@
 
 #[cfg(feature = "linalg")]
 use super::decomposition::Decomposition;
+use super::grouped::Grouped;
 use super::lines::{Indexed, Lines};
 use super::problem::Problem;
 use super::sparse::Sparse;
@@ -16,6 +17,7 @@ pub(crate) enum Workload {
     Series(Series),
     Lines(Lines),
     Indexed(Indexed),
+    Grouped(Grouped),
     #[cfg(feature = "linalg")]
     Decomposition(Decomposition),
 }
@@ -47,6 +49,7 @@ impl Workload {
             Self::Series(series) => series.len as f64,
             Self::Lines(lines) => lines.count as f64 * lines.len as f64,
             Self::Indexed(_) => 0.0,
+            Self::Grouped(work) => work.flops,
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.flops(),
         }
@@ -58,6 +61,7 @@ impl Workload {
             Self::Sparse(problem) => problem.bytes(),
             Self::Series(series) => series.len as f64 * series.dtype.size() as f64,
             Self::Lines(lines) => lines.bytes().iter().sum::<usize>() as f64,
+            Self::Grouped(work) => work.bytes(),
             Self::Indexed(moved) => moved.bytes()[0] as f64 + 2.0 * moved.bytes()[1] as f64,
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.bytes(),

@@ -103,6 +103,7 @@ operations! {
     Concatenate(concatenate::Concatenate),
     Generate(generate::Generate),
     Contract(Box<contract::Contract>),
+    Blocks(Box<contract::blocks::ContractBlocks>),
     Lines(lines::AlongAxis),
     Indexed(indexed::ByIndex),
     Composite(Box<composite::Composite>),
@@ -173,7 +174,7 @@ impl Call {
     }
 
     /// Infers, lowers and plans a call that is to run at once, and gives its results too.
-    pub(crate) fn compile(mut self, backend: &Backend) -> Result<(Vec<View>, Work)> {
+    pub(crate) fn compile(&mut self, backend: &Backend) -> Result<(Vec<View>, Work)> {
         if let Op::Contract(op) = &self.op {
             // Only an einsum has settings that reach planning, such as a limit that slices it.
             let planned = op.plan(&self.arguments, backend, Effort::OneShot, None)?;

@@ -12,6 +12,16 @@ const FLOPS_PER_ELEMENT: f64 = 64.0;
 /// The largest logarithm that leaves room to add and scale the numbers themselves in an `f64`.
 pub(super) const LINEAR_RANGE: f64 = 960.0;
 
+impl Objective {
+    /// The cost of reading or writing an element, in flops.
+    pub(super) fn traffic(self) -> f64 {
+        match self {
+            Self::FlopsAndTraffic => FLOPS_PER_ELEMENT,
+            Self::Flops => 0.0,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Costs {
     /// The [`weight`] of each label.
@@ -24,10 +34,7 @@ impl Costs {
     pub(super) fn new(network: &Network, objective: Objective) -> Self {
         Self {
             weights: network.extents.iter().copied().map(weight).collect(),
-            traffic: match objective {
-                Objective::FlopsAndTraffic => FLOPS_PER_ELEMENT,
-                Objective::Flops => 0.0,
-            },
+            traffic: objective.traffic(),
         }
     }
 

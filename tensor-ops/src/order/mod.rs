@@ -6,6 +6,7 @@
 mod anneal;
 mod cost;
 mod cuts;
+mod exact;
 mod greedy;
 mod optimal;
 mod options;
@@ -21,6 +22,7 @@ use crate::Result;
 use crate::base::limits::PATH_LABELS;
 use cost::Costs;
 pub(crate) use cost::log_sum;
+pub(crate) use exact::{Weigher, reorder};
 use greedy::greedy;
 pub use options::{Budget, Objective, Order};
 pub(crate) use path::Path;
@@ -31,10 +33,10 @@ use tree::Tree;
 pub(crate) use tree::union;
 
 /// [`Order::Auto`] is optimal for up to this many operands.
-const FEW: usize = 8;
+pub(crate) const FEW: usize = 8;
 
 /// The size of the subtrees that [`Order::Auto`] reorders in a greedy path.
-const QUICK_SUBTREE: usize = 6;
+pub(crate) const QUICK_SUBTREE: usize = 6;
 
 /// It leaves a tree with more labels as it is. Its mean tensor has over 64, so it cannot run whole.
 const QUICK_TREE_LABELS: usize = 1 << 22;

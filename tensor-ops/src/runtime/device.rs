@@ -37,6 +37,8 @@ struct DeviceState {
     programs: ProgramCache,
     /// Only on the CPU, and only with a limit.
     pool: Option<Arc<HostPool>>,
+    #[cfg(feature = "linalg")]
+    side_streams: Mutex<Vec<Device>>,
 }
 
 impl Device {
@@ -49,6 +51,8 @@ impl Device {
             pool,
             backend,
             programs: ProgramCache::new(CACHE_BYTES),
+            #[cfg(feature = "linalg")]
+            side_streams: Mutex::default(),
         }))
     }
 
@@ -120,6 +124,19 @@ impl Device {
             self.backend().new_stream()?,
             self.0.pool.clone(),
         ))
+    }
+
+    /// At least one and at most `wanted` streams for work side by side, which keep their caches between calls.
+    #[cfg(feature = "linalg")]
+    pub(crate) fn side_streams(&self, wanted: usize) -> Result<Vec<Self>> {
+        if wanted <= 1 || self.is_cpu() {
+            return Ok(vec![self.clone()]);
+        }
+        let mut streams = self.0.side_streams.lock();
+        while streams.len() < wanted.min(16) {
+            streams.push(self.new_stream()?);
+        }
+        Ok(streams.clone())
     }
 
     /// As [`new_stream`](Self::new_stream), with a pool of its own that holds at most `limit` bytes.

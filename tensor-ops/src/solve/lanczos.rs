@@ -1,15 +1,17 @@
 //! The lowest eigenpair of a Hermitian operator.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use super::arnoldi::{Arnoldi, Space, normalize};
 use super::kernel::Variable::{self, Scalar, Vector};
 use super::linear::Preconditioning;
 use super::machine::{Machine, Routine};
 use super::three_term::{self, ThreeTerm};
+use super::vector::Flat;
 use super::{Operator, Outcome, ProgressCallback, probe, tridiagonal};
 use crate::backend::Effort;
-use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, UnaryOp};
+use crate::{Element, Result, Tensor, TensorView, UnaryOp};
 
 /// The approximate eigenvector, and its image.
 const X: Variable = Vector(0);
@@ -23,17 +25,18 @@ const SCALARS: usize = 3;
 /// The last approximation of [`Lanczos`], and how good it is.
 #[non_exhaustive]
 #[must_use = "the iteration may not have converged"]
-pub struct Eigenpair<T> {
+pub struct Eigenpair<T, X = Tensor<T>> {
     /// The Rayleigh quotient of `vector`.
     pub value: f64,
     /// It has norm 1.
-    pub vector: Tensor<T>,
+    pub vector: X,
     /// Why the iteration stopped.
     pub outcome: Outcome,
     /// The applications of the operator that went into `vector`.
     pub iterations: usize,
     /// `‖A·vector − value·vector‖`, computed afresh.
     pub residual: f64,
+    element: PhantomData<T>,
 }
 
 /// Finds the lowest eigenvalue of a Hermitian operator, and its vector.
@@ -108,17 +111,19 @@ impl<'a, T: Element> Lanczos<'a, T> {
     /// # Errors
     ///
     /// If shapes or devices do not fit, or `start` is zero.
-    pub fn lowest(&mut self, start: impl AsOperand<Element = T>) -> Result<Eigenpair<T>> {
+    pub fn lowest<V: super::Vector<T>>(&mut self, start: V) -> Result<Eigenpair<T, V::Owned>> {
+        let Eigenpair { value, vector, outcome, iterations, residual, element } = self.lowest_flat(&V::flat(&start)?)?;
+        Ok(Eigenpair { value, vector: start.like(vector)?, outcome, iterations, residual, element })
+    }
+
+    fn lowest_flat(&mut self, like: &Flat<'_, T>) -> Result<Eigenpair<T>> {
         super::check_tolerance(self.rtol)?;
-        let (operand, zero) = (start.as_operand(), || {
-            Error::Solver("the start vector is zero".to_owned())
-        });
-        let start = operand.dense()?;
+        let (start, zero) = (like.values.clone(), || err!(Solver: "the start vector is zero"));
         if start.layout.len() == 0 {
             return Err(zero());
         }
         // Scaling takes kernels of its own, so it waits until a problem needs it.
-        let pair = LanczosRun::new(self, &start, false)?.lowest(start.clone())?;
+        let pair = LanczosRun::new(self, like, false)?.lowest(start.clone())?;
         if pair.outcome != Outcome::NotFinite {
             return Ok(pair);
         }
@@ -127,7 +132,7 @@ impl<'a, T: Element> Lanczos<'a, T> {
             return Err(zero());
         }
         let start = probe::scaled(&start, start.shape().len(), [-largest.log2().floor()])?;
-        LanczosRun::new(self, &start.view(), true)?.lowest(start.view())
+        LanczosRun::new(self, like, true)?.lowest(start.view())
     }
 }
 
@@ -161,10 +166,10 @@ struct LanczosRun<'s, 'a, T> {
 impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
     fn new(
         options: &'s mut Lanczos<'a, T>,
-        like: &TensorView<'_, T>,
+        like: &Flat<'_, T>,
         is_scaled: bool,
     ) -> Result<Self> {
-        let len = like.layout.len();
+        let len = like.values.layout.len();
         let most = (options.max_iterations).unwrap_or(len.saturating_mul(100).max(10_000));
         let space = Space {
             first: [2, SCALARS + three_term::SCALARS],
@@ -255,6 +260,7 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
             },
             iterations: self.iterations,
             residual,
+            element: PhantomData,
         })
     }
 
@@ -429,7 +435,7 @@ impl<T: Element> fmt::Debug for Lanczos<'_, T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Eigenpair<T> {
+impl<T: Element, X> fmt::Debug for Eigenpair<T, X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             value,

@@ -1,6 +1,7 @@
 //! Solves linear systems: the options, and the loop that checks a method against the true residual.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::gmres::Gmres;
@@ -8,10 +9,11 @@ use super::kernel::{StatePass, Variable};
 use super::machine::{Machine, Operators, Routine, Script};
 use super::operator::Action;
 use super::recurrence::{self, Recurrence};
-use super::{Operator, Outcome, ProgressCallback, probe};
+use super::vector::{Flat, Flatten};
+use super::{Operator, Outcome, ProgressCallback, Vector, probe};
 use crate::base::options::named_variants;
 use crate::ops::fused::Symbol;
-use crate::{AsOperand, Element, Error, Result, Tensor, TensorView, einsum};
+use crate::{Element, Error, Result, Tensor, TensorView, einsum};
 
 /// A Krylov method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,9 +38,9 @@ named_variants!(
 /// The last iterate of a [`Solver`], and how good it is.
 #[non_exhaustive]
 #[must_use = "the solver may not have converged"]
-pub struct Solution<T> {
+pub struct Solution<T, X = Tensor<T>> {
     /// The solution, if the outcome is [`Outcome::Converged`].
-    pub x: Tensor<T>,
+    pub x: X,
     /// Why the solver stopped.
     pub outcome: Outcome,
     /// The iterations that went into `x`.
@@ -46,6 +48,14 @@ pub struct Solution<T> {
     /// `‖b − A·x‖ / ‖b‖`, computed afresh from `x`: the largest of any right-hand side. It is 0
     /// if `b` is zero.
     pub relative_residual: f64,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Solution<T> {
+    fn like<V: Vector<T>>(self, b: &V) -> Result<Solution<T, V::Owned>> {
+        let Self { x, outcome, iterations, relative_residual, element } = self;
+        Ok(Solution { x: b.like(x)?, outcome, iterations, relative_residual, element })
+    }
 }
 
 /// Solves `A · x = b` on the device of `b`, starting from zero unless it is given a guess.
@@ -233,24 +243,21 @@ impl<'a, T: Element> Solver<'a, T> {
     ///
     /// If shapes or devices do not fit, or Jacobi finds a zero on the diagonal. Failing to converge
     /// is not an error but an [`Outcome`].
-    pub fn solve(&mut self, b: impl AsOperand<Element = T>) -> Result<Solution<T>> {
-        self.solve_views(b.as_operand().dense()?, None)
+    pub fn solve<V: Vector<T>>(&mut self, b: V) -> Result<Solution<T, V::Owned>> {
+        self.solve_flat(V::flat(&b)?, None)?.like(&b)
     }
 
     /// As [`solve`](Self::solve), starting from `guess`.
-    pub fn solve_from(
-        &mut self,
-        b: impl AsOperand<Element = T>,
-        guess: impl AsOperand<Element = T>,
-    ) -> Result<Solution<T>> {
-        self.solve_views(b.as_operand().dense()?, Some(guess.as_operand().dense()?))
+    pub fn solve_from<V: Vector<T>>(&mut self, b: V, guess: impl Vector<T, Owned = V::Owned>) -> Result<Solution<T, V::Owned>> {
+        let (flat, guess) = (V::flat(&b)?, Flatten::flat(&guess)?);
+        if let Some((own, other)) = flat.structure.zip(guess.structure) {
+            own.check_same(other, "b and the guess")?;
+        }
+        self.solve_flat(flat, Some(guess.values))?.like(&b)
     }
 
-    fn solve_views(
-        &mut self,
-        b: TensorView<'_, T>,
-        guess: Option<TensorView<'_, T>>,
-    ) -> Result<Solution<T>> {
+    fn solve_flat(&mut self, flat: Flat<'_, T>, guess: Option<TensorView<'_, T>>) -> Result<Solution<T>> {
+        let b = flat.values.clone();
         super::check_tolerance(self.rtol)?;
         if let Some(guess) = guess.as_ref().filter(|guess| guess.shape() != b.shape()) {
             let (guess, b) = (guess.shape(), b.shape());
@@ -264,14 +271,15 @@ impl<'a, T: Element> Solver<'a, T> {
             outcome: Outcome::Converged,
             iterations: 0,
             relative_residual: 0.0,
+            element: PhantomData,
         };
         if solution.x.is_empty() {
             return self.operators[0].check_matrix(b.shape()).map(|()| solution);
         }
         // After an error the state is unknown, so it is kept only on success.
-        let mut prepared = match self.prepared.take().filter(|own| own.machine.suits(&b)) {
+        let mut prepared = match self.prepared.take().filter(|own| own.machine.suits(&flat)) {
             Some(prepared) => prepared,
-            None => self.prepare(&b)?,
+            None => self.prepare(&flat)?,
         };
         let axes = match self.operators[0].0 {
             Action::Matrix(_) => vec![0],
@@ -385,8 +393,8 @@ impl<'a, T: Element> Solver<'a, T> {
         }
     }
 
-    fn prepare(&mut self, b: &TensorView<'_, T>) -> Result<Prepared<T>> {
-        let length = self.restart.min(b.layout.len());
+    fn prepare(&mut self, b: &Flat<'_, T>) -> Result<Prepared<T>> {
+        let length = self.restart.min(b.values.layout.len());
         let state = match self.method {
             Method::Gmres => Gmres::state(length)?,
             Method::Cg | Method::BiCgStab => recurrence::state(self.method, self.preconditioner),
@@ -458,7 +466,7 @@ impl<T: Element> fmt::Debug for Solver<'_, T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Solution<T> {
+impl<T: Element, X> fmt::Debug for Solution<T, X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (outcome, iterations, residual) =
             (self.outcome, self.iterations, self.relative_residual);

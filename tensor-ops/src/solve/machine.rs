@@ -7,9 +7,11 @@ use std::time::Duration;
 use num_complex::Complex64;
 
 use super::kernel::{Geometry, StatePass, Variable};
-use super::operator::{Action, Operator};
+use super::operator::{Action, Operator, mixed_kinds};
+use super::vector::Flat;
 use crate::backend::{Contents, Effort, PlanOptions, Replays, RunMemory, Storage};
 use crate::base::layout::Layout;
+use crate::ir::sectors::Structure;
 use crate::ir::{Buffer, Coefficient, Program};
 use crate::ops::contract::{PLAIN, Scaling};
 use crate::ops::fused::Pass;
@@ -84,6 +86,7 @@ pub(super) struct Machine<T> {
     pub(super) untuned: Effort,
     /// That of one vector.
     layout: Layout,
+    structure: Option<Structure>,
     geometry: Geometry,
     vectors: Storage,
     scalars: Tensor<T>,
@@ -107,7 +110,7 @@ impl<T: Element> Machine<T> {
     /// Zeroed state for vectors with the device and the shape of `like`, which is not empty.
     pub(super) fn new(
         operators: &Operators<'_, T>,
-        like: &TensorView<'_, T>,
+        Flat { values: like, structure }: &Flat<'_, T>,
         [vectors, scalars]: [usize; 2],
     ) -> Result<Self> {
         T::DTYPE.check_floating("a solver")?;
@@ -125,6 +128,7 @@ impl<T: Element> Machine<T> {
             gains: [1.0; 2],
             untuned: Effort::Reused,
             layout,
+            structure: structure.cloned(),
             geometry,
             vectors: device.backend().allocate(bytes, Contents::Zeros)?,
             scalars: Tensor::zeros(device, [scalars])?,
@@ -142,14 +146,15 @@ impl<T: Element> Machine<T> {
 
     /// `first` is the number that the first of the operator's own operands gets.
     fn infer(&self, operator: &Operator<'_, T>, first: usize) -> Result<Option<(Call, usize)>> {
-        operator.check_matrix(&self.layout.shape)?;
-        let (einsum, position) = match &operator.0 {
+        let (einsum, position, structures) = match &operator.0 {
             Action::Function(_) => return Ok(None),
-            Action::Matrix(_) => (Einsum::new("ij,j...->i...")?, 1),
-            Action::Einsum {
-                einsum, position, ..
-            } => (einsum.clone(), *position),
+            Action::Matrix(_) => (Einsum::new("ij,j...->i...")?, 1, &None),
+            Action::Einsum { einsum, position, structures, .. } => (einsum.clone(), *position, structures),
         };
+        if structures.is_some() != self.structure.is_some() {
+            return Err(mixed_kinds(self.structure.is_some()));
+        }
+        operator.check_matrix(&self.layout.shape)?;
         let operands = operands(std::slice::from_ref(operator));
         if position > operands.len() {
             let (count, text) = (operands.len() + 1, "the operator has no operand");
@@ -163,7 +168,13 @@ impl<T: Element> Machine<T> {
             inputs.push(input.describe(Buffer::Input(index)));
         }
         inputs.insert(position, self.shaped(Variable::Vector(0)));
-        let op = Op::contract(einsum, Scaling::new(inputs.len(), PLAIN));
+        let op = match structures.clone().zip(self.structure.clone()) {
+            Some((mut structures, own)) => {
+                structures.insert(position, own);
+                Op::contract_blocks(einsum, structures)
+            }
+            None => Op::contract(einsum, Scaling::new(inputs.len(), PLAIN)),
+        };
         let (outputs, scalars) = (
             vec![self.shaped(Variable::Vector(1))],
             PLAIN.map(Coefficient::Constant).into(),
@@ -176,7 +187,11 @@ impl<T: Element> Machine<T> {
                 scalars,
             },
         };
-        call.infer().map(|_| Some((call, position)))
+        let inferred = call.infer();
+        if let Some((own, (image, _))) = self.structure.as_ref().zip(call.op.found()) {
+            own.check_same(image, "the vector and its image")?;
+        }
+        inferred.map(|_| Some((call, position)))
     }
 
     /// A vector of the state, in the shape that the operators take.
@@ -204,8 +219,8 @@ impl<T: Element> Machine<T> {
     }
 
     /// Whether it was made for vectors like this one.
-    pub(super) fn suits(&self, like: &TensorView<'_, T>) -> bool {
-        self.device == *like.device() && self.layout.shape[..] == *like.shape()
+    pub(super) fn suits(&self, Flat { values, structure }: &Flat<'_, T>) -> bool {
+        self.device == *values.device() && self.layout.shape[..] == *values.shape() && self.structure.as_ref() == *structure
     }
 
     pub(super) fn len(&self) -> usize {
@@ -286,7 +301,7 @@ impl<T: Element> Machine<T> {
                     let (device, layout) = (&self.device, Cow::Borrowed(&self.layout));
                     let x = TensorView::new(device, x.as_bytes(), layout.clone());
                     if let Action::Function(apply) = &mut operators[operator].0 {
-                        apply(x, TensorViewMut::new(device, y, layout))?;
+                        apply(x, TensorViewMut::new(device, y, layout), self.structure.as_ref())?;
                     }
                     continue;
                 }

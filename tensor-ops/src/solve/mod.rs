@@ -14,10 +14,12 @@ mod probe;
 mod recurrence;
 mod three_term;
 mod tridiagonal;
+mod vector;
 
 pub use lanczos::{Eigenpair, Lanczos};
 pub use linear::{Method, Solution, Solver};
 pub use operator::Operator;
+pub use vector::Vector;
 
 use crate::base::options::named_variants;
 use crate::{DType, Error, Result};

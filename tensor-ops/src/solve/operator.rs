@@ -3,13 +3,16 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::ir::sectors::Structure;
+use crate::symmetric::SymmetricTensor;
 use crate::{
     AsOperand, Einsum, Element, Error, Operand, Result, SparseMatrix, Tensor, TensorView,
     TensorViewMut, TriangularSolver,
 };
 
+/// It is also given the vectors' blocks, if they are symmetric.
 pub(super) type Function<'a, T> =
-    Box<dyn FnMut(TensorView<'_, T>, TensorViewMut<'_, T>) -> Result<()> + 'a>;
+    Box<dyn FnMut(TensorView<'_, T>, TensorViewMut<'_, T>, Option<&Structure>) -> Result<()> + 'a>;
 
 /// A linear map from tensors of one shape to tensors of the same shape, for a solver to apply.
 ///
@@ -23,8 +26,16 @@ pub(super) enum Action<'a, T> {
         einsum: Einsum,
         position: usize,
         others: Vec<Operand<'a, T>>,
+        /// Those of the others, if the einsum is of symmetric tensors.
+        structures: Option<Vec<Structure>>,
     },
     Function(Function<'a, T>),
+}
+
+pub(super) fn mixed_kinds(is_symmetric: bool) -> Error {
+    let kinds = [("dense", "symmetric"), ("symmetric", "dense")];
+    let (vector, operator) = kinds[usize::from(is_symmetric)];
+    err!(Solver: "the vector is {vector}, but the operator takes {operator} ones")
 }
 
 impl<'a, T: Element> Operator<'a, T> {
@@ -60,16 +71,43 @@ impl<'a, T: Element> Operator<'a, T> {
             einsum,
             position,
             others,
+            structures: None,
         })
+    }
+
+    /// As [`einsum`](Self::einsum), for vectors that are [symmetric tensors](crate::symmetric). Its result
+    /// has the legs and the charge of the vector.
+    pub fn symmetric(einsum: &impl AsRef<Einsum>, position: usize, others: impl IntoIterator<Item = &'a SymmetricTensor<T>>) -> Self {
+        let (einsum, others) = (einsum.as_ref().clone(), Vec::from_iter(others));
+        if einsum.settings.memory_limit.is_some() && position <= others.len() {
+            return Self::from_symmetric_fn(move |x| einsum.run([&others[..position], &[x], &others[position..]].concat()));
+        }
+        Self(Action::Einsum {
+            einsum,
+            position,
+            structures: Some(others.iter().map(|own| own.structure.clone()).collect()),
+            others: others.into_iter().map(|own| own.values.as_operand()).collect(),
+        })
+    }
+
+    /// Any function that gives the image of a symmetric tensor, with the same legs and charge.
+    pub fn from_symmetric_fn(mut apply: impl FnMut(&SymmetricTensor<T>) -> Result<SymmetricTensor<T>> + 'a) -> Self {
+        Self(Action::Function(Box::new(move |x, mut y, structure| {
+            let structure = structure.ok_or_else(|| mixed_kinds(false))?;
+            let image = apply(&SymmetricTensor { structure: structure.clone(), values: x.to_tensor()? })?;
+            structure.check_same(&image.structure, "the vector and its image")?;
+            y.assign(&image.values)
+        })))
     }
 
     /// Any function that overwrites its second argument with the image of its first.
     ///
-    /// The host calls it for each application, so only the steps in between are replayed.
+    /// The host calls it for each application, so only the steps in between are replayed. Of a symmetric
+    /// vector it is given the [values](SymmetricTensor::values).
     pub fn from_fn(
-        apply: impl FnMut(TensorView<'_, T>, TensorViewMut<'_, T>) -> Result<()> + 'a,
+        mut apply: impl FnMut(TensorView<'_, T>, TensorViewMut<'_, T>) -> Result<()> + 'a,
     ) -> Self {
-        Self(Action::Function(Box::new(apply)))
+        Self(Action::Function(Box::new(move |x, y, _| apply(x, y))))
     }
 
     /// The time for which its einsum asks to be tuned.

@@ -8,6 +8,7 @@ use super::operand::{Destination, Inputs};
 use crate::backend::{BytesMut, Contents, RunMemory};
 use crate::base::Scalar;
 use crate::base::cache::CacheKey;
+use crate::ir::sectors::Structure;
 use crate::ir::{Buffer, Coefficient};
 use crate::ops::contract::{PLAIN, Scaling, Work, check_result};
 use crate::ops::{Arguments, Call, Op, View};
@@ -15,20 +16,22 @@ use crate::{Device, Einsum, Element, Result, Tensor};
 
 /// An operation, or what it is made from if the cache does not have it.
 #[derive(Clone, Copy, Hash)]
-pub(super) enum Request<'a> {
+pub(crate) enum Request<'a> {
     Op(&'a Op),
     Einsum(&'a Einsum, Scaling),
     Text(&'a str),
 }
 
 /// An operation for one set of layouts on one device.
-pub(super) struct Compiled {
-    pub(super) results: Vec<View>,
-    work: Work,
+pub(crate) struct Compiled {
+    pub(crate) results: Vec<View>,
+    pub(crate) work: Work,
+    /// That of the result, if it is a symmetric tensor.
+    pub(crate) structure: Option<Structure>,
 }
 
 /// An entry of a device's cache, which knows nothing of operations.
-pub(super) struct Cached(Arc<Box<dyn Any + Send + Sync>>);
+pub(crate) struct Cached(Arc<Box<dyn Any + Send + Sync>>);
 
 impl Deref for Cached {
     type Target = Compiled;
@@ -40,7 +43,7 @@ impl Deref for Cached {
 
 impl Compiled {
     /// Room for the result with this index.
-    pub(super) fn allocate<T: Element>(&self, device: &Device, index: usize) -> Result<Tensor<T>> {
+    pub(crate) fn allocate<T: Element>(&self, device: &Device, index: usize) -> Result<Tensor<T>> {
         Tensor::allocate(
             device,
             self.results[index].layout.clone(),
@@ -49,14 +52,14 @@ impl Compiled {
     }
 }
 
-pub(super) struct Eager<'a> {
+pub(crate) struct Eager<'a> {
     request: Request<'a>,
     inputs: &'a dyn Inputs,
     scalars: &'a [Scalar],
 }
 
 impl<'a> Eager<'a> {
-    pub(super) fn new(request: Request<'a>, inputs: &'a dyn Inputs, scalars: &'a [Scalar]) -> Self {
+    pub(crate) fn new(request: Request<'a>, inputs: &'a dyn Inputs, scalars: &'a [Scalar]) -> Self {
         Self {
             request,
             inputs,
@@ -64,20 +67,20 @@ impl<'a> Eager<'a> {
         }
     }
 
-    pub(super) fn op(op: &'a Op, inputs: &'a dyn Inputs, scalars: &'a [Scalar]) -> Self {
+    pub(crate) fn op(op: &'a Op, inputs: &'a dyn Inputs, scalars: &'a [Scalar]) -> Self {
         Self::new(Request::Op(op), inputs, scalars)
     }
 
-    pub(super) fn device(&self) -> &'a Device {
+    pub(crate) fn device(&self) -> &'a Device {
         self.inputs.device()
     }
 
     /// Computes the one result as a new tensor, on the stream of the first input.
-    pub(super) fn allocate<T: Element>(&self) -> Result<Tensor<T>> {
+    pub(crate) fn allocate<T: Element>(&self) -> Result<Tensor<T>> {
         self.allocate_on(self.device())
     }
 
-    pub(super) fn allocate_on<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
+    pub(crate) fn allocate_on<T: Element>(&self, device: &Device) -> Result<Tensor<T>> {
         let compiled = self.compile(device, None)?;
         check_result(compiled.results[0].pattern.as_ref(), None)?;
         let mut result = compiled.allocate(device, 0)?;
@@ -86,14 +89,14 @@ impl<'a> Eager<'a> {
     }
 
     /// Computes the one result into `out`, on its stream.
-    pub(super) fn write(&self, out: Destination<'_>) -> Result<()> {
+    pub(crate) fn write(&self, out: Destination<'_>) -> Result<()> {
         let compiled = self.compile(out.device, Some(&out))?;
         check_result(compiled.results[0].pattern.as_ref(), None)?;
         self.run(&compiled, out.device, &mut [out.bytes])
     }
 
     /// Without `out`, the results are new tensors.
-    pub(super) fn compile(&self, device: &Device, out: Option<&Destination<'_>>) -> Result<Cached> {
+    pub(crate) fn compile(&self, device: &Device, out: Option<&Destination<'_>>) -> Result<Cached> {
         let (mut key, mut cache) = (CacheKey::default(), None);
         let written = out.map(|out| out.as_input().key());
         key.push((self.request, self.inputs.count(), written));
@@ -117,16 +120,18 @@ impl<'a> Eager<'a> {
                 scalars,
                 ..arguments(self.inputs, out)
             };
-            let (results, work) = Call { op, arguments }.compile(device.backend())?;
+            let mut call = Call { op, arguments };
+            let (results, work) = call.compile(device.backend())?;
+            let structure = call.op.found().map(|found| found.0.clone());
             let bytes = key.0.len() + size_of_val(&results[..]) + work.host_bytes();
-            Ok((Box::new(Compiled { results, work }) as _, bytes))
+            Ok((Box::new(Compiled { results, work, structure }) as _, bytes))
         };
         let cache = cache.unwrap_or(device.programs());
         cache.get_or_insert(&key.0[..], compile).map(Cached)
     }
 
     /// Runs in the scratch of `device`'s stream.
-    pub(super) fn run(
+    pub(crate) fn run(
         &self,
         compiled: &Compiled,
         device: &Device,
@@ -135,6 +140,7 @@ impl<'a> Eager<'a> {
         let (backend, work) = (device.backend(), &compiled.work);
         let report = match self.request {
             Request::Einsum(einsum, _) => einsum.report(),
+            Request::Op(Op::Blocks(op)) => op.einsum.report(),
             Request::Op(_) | Request::Text(_) => None,
         };
         backend.with_scratch(work.scratch_bytes(), |mut scratch| {
@@ -151,7 +157,7 @@ impl<'a> Eager<'a> {
 }
 
 /// The tensors of a call, each in a buffer of its own. A sparse matrix is written as a new result is.
-pub(super) fn arguments(inputs: &dyn Inputs, out: Option<&Destination<'_>>) -> Arguments {
+pub(crate) fn arguments(inputs: &dyn Inputs, out: Option<&Destination<'_>>) -> Arguments {
     let inputs = inputs.iter().enumerate();
     let dense = out.filter(|out| out.pattern.is_none());
     Arguments {

@@ -1,6 +1,7 @@
 //! Einsums that run at once.
 
 use super::eager::{Eager, Request};
+use super::operand::sealed::{ListKind, OperandList};
 use super::operand::{Inputs, List};
 use crate::base::Scalar;
 use crate::ops::composite::Composition;
@@ -8,6 +9,65 @@ use crate::ops::contract::{AlphaBeta, PLAIN, Scaling};
 use crate::{
     Einsum, EinsumPlan, Element, OperandKind, Operands, Result, SparseMatrix, Tensor, TensorViewMut,
 };
+
+/// What an einsum gives for operands of one kind, dense or [symmetric](crate::symmetric). It is always inferred.
+pub trait EinsumKind: ListKind + Sized {
+    /// The type of the operands' elements.
+    type Item: Element;
+    /// A [`Tensor`], or a symmetric one.
+    type Output;
+    /// What an einsum can write to.
+    type Target<'o>;
+    /// An [`EinsumPlan`], or one for symmetric tensors.
+    type Plan;
+
+    #[doc(hidden)]
+    fn contract_text(list: &impl OperandList<Self>, expression: &str) -> Result<Self::Output> {
+        Self::contract(list, &Einsum::new(expression)?)
+    }
+
+    #[doc(hidden)]
+    fn contract(list: &impl OperandList<Self>, einsum: &Einsum) -> Result<Self::Output>;
+
+    /// Without `factors`, the product replaces what `out` holds.
+    #[doc(hidden)]
+    fn contract_into(list: &impl OperandList<Self>, einsum: &Einsum, factors: Option<[<Self::Item as Element>::Scalar; 2]>, out: Self::Target<'_>) -> Result<()>;
+
+    #[doc(hidden)]
+    fn plan_contraction(list: &impl OperandList<Self>, einsum: &Einsum) -> Result<Self::Plan>;
+}
+
+/// The inputs of an einsum: any [`Operands`], or an array, slice, vector or tuple of
+/// [symmetric tensors](crate::symmetric::SymmetricTensor) or references to them.
+pub trait EinsumOperands<K: EinsumKind>: OperandList<K> {}
+
+impl<K: EinsumKind, L: OperandList<K>> EinsumOperands<K> for L {}
+
+impl<O: OperandKind> EinsumKind for O {
+    type Item = O::Element;
+    type Output = Tensor<O::Element>;
+    type Target<'o> = TensorViewMut<'o, O::Element>;
+    type Plan = EinsumPlan<O::Element>;
+
+    fn contract_text(list: &impl OperandList<O>, expression: &str) -> Result<Self::Output> {
+        // The text is copied into the cache's key before it is parsed.
+        crate::base::limits::check_text(expression)?;
+        Eager::new(Request::Text(expression), &List::of(list), &PLAIN).allocate()
+    }
+
+    fn contract(list: &impl OperandList<O>, einsum: &Einsum) -> Result<Self::Output> {
+        einsum.eager(&List::of(list), &PLAIN).allocate()
+    }
+
+    fn contract_into(list: &impl OperandList<O>, einsum: &Einsum, factors: Option<[<O::Element as Element>::Scalar; 2]>, mut out: Self::Target<'_>) -> Result<()> {
+        let (inputs, factors) = (List::of(list), factors.map_or(PLAIN, |own| own.map(Scalar::of)));
+        einsum.eager(&inputs, &factors).write(out.destination())
+    }
+
+    fn plan_contraction(list: &impl OperandList<O>, einsum: &Einsum) -> Result<Self::Plan> {
+        EinsumPlan::new(einsum, &List::of(list))
+    }
+}
 
 /// Multiplies the operands and sums over the labels that the output lacks, as NumPy's `einsum`.
 ///
@@ -20,7 +80,7 @@ use crate::{
 ///
 /// The operands are an array, slice or vector of one kind, or a tuple that mixes tensors, views and
 /// sparse matrices. A [`SparseMatrix`] is never made dense. If the
-/// result is sparse too, use [`Einsum::run_sparse`].
+/// result is sparse too, use [`Einsum::run_sparse`]. [Symmetric tensors](crate::symmetric) give a symmetric one.
 ///
 /// The result is a new tensor on the first operand's device. The plan is cached, so only the first
 /// call for given shapes and strides pays for it. [`Einsum`] has the options.
@@ -37,13 +97,8 @@ use crate::{
 /// assert_eq!(einsum("ij,ij", (&a, a.permute([1, 0])?))?.item()?, 29.0);
 /// # Ok::<(), tensor_ops::Error>(())
 /// ```
-pub fn einsum<O: OperandKind>(
-    expression: &str,
-    operands: impl Operands<O>,
-) -> Result<Tensor<O::Element>> {
-    // The text is copied into the cache's key before it is parsed.
-    crate::base::limits::check_text(expression)?;
-    Eager::new(Request::Text(expression), &List::of(&operands), &PLAIN).allocate()
+pub fn einsum<K: EinsumKind>(expression: &str, operands: impl EinsumOperands<K>) -> Result<K::Output> {
+    K::contract_text(&operands, expression)
 }
 
 impl Einsum {
@@ -53,8 +108,8 @@ impl Einsum {
     }
 
     /// Computes a new tensor, as [`einsum`] does.
-    pub fn run<O: OperandKind>(&self, operands: impl Operands<O>) -> Result<Tensor<O::Element>> {
-        self.eager(&List::of(&operands), &PLAIN).allocate()
+    pub fn run<K: EinsumKind>(&self, operands: impl EinsumOperands<K>) -> Result<K::Output> {
+        K::contract(&operands, self)
     }
 
     /// Computes a new tensor from dense operands of a complex type, which come first in the expression, and of
@@ -88,27 +143,20 @@ impl Einsum {
     }
 
     /// `out = einsum(operands)`, on the stream of `out`, which is a `&mut Tensor` or a writable view.
-    pub fn run_into<'o, O: OperandKind>(
-        &self,
-        operands: impl Operands<O>,
-        out: impl Into<TensorViewMut<'o, O::Element>>,
-    ) -> Result<()> {
-        let inputs = List::of(&operands);
-        self.eager(&inputs, &PLAIN).write(out.into().destination())
+    pub fn run_into<'o, K: EinsumKind>(&self, operands: impl EinsumOperands<K>, out: impl Into<K::Target<'o>>) -> Result<()> {
+        K::contract_into(&operands, self, None, out.into())
     }
 
     /// `out = alpha · einsum(operands) + beta · out`. If `beta` is zero, `out` is not read. The
     /// operands always are, so their NaNs outlast an `alpha` of zero.
-    pub fn run_scaled_into<'o, T: Element, O: OperandKind<Element = T>>(
+    pub fn run_scaled_into<'o, T: Element, K: EinsumKind<Item = T>>(
         &self,
         alpha: T::Scalar,
-        operands: impl Operands<O>,
+        operands: impl EinsumOperands<K>,
         beta: T::Scalar,
-        out: impl Into<TensorViewMut<'o, T>>,
+        out: impl Into<K::Target<'o>>,
     ) -> Result<()> {
-        let (inputs, factors) = (List::of(&operands), [alpha, beta].map(Scalar::of));
-        self.eager(&inputs, &factors)
-            .write(out.into().destination())
+        K::contract_into(&operands, self, Some([alpha, beta]), out.into())
     }
 
     /// As [`run`](Self::run), for an einsum whose result is a sparse matrix: one whose two labels
@@ -139,10 +187,7 @@ impl Einsum {
     }
 
     /// Plans for operands like these, whose values are not read, and allocates the scratch.
-    pub fn plan<O: OperandKind>(
-        &self,
-        operands: impl Operands<O>,
-    ) -> Result<EinsumPlan<O::Element>> {
-        EinsumPlan::new(self, &List::of(&operands))
+    pub fn plan<K: EinsumKind>(&self, operands: impl EinsumOperands<K>) -> Result<K::Plan> {
+        K::plan_contraction(&operands, self)
     }
 }

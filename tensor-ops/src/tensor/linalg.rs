@@ -24,6 +24,8 @@
 //! of a batch, if an element that it reads is not finite or a result is too large for its type. A card
 //! finds the latter only as it finishes, so there it is the error of the next call that waits.
 
+use std::marker::PhantomData;
+
 use super::eager::Eager;
 pub use crate::ir::truncation::{Absorb, Truncation};
 use crate::ops::Op;
@@ -47,23 +49,24 @@ macro_rules! compute {
 /// `a = q · r`
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Qr<T: Element> {
+pub struct Qr<T: Element, F = Tensor<T>> {
     /// Has orthonormal columns.
-    pub q: Tensor<T>,
+    pub q: F,
     /// Is upper triangular, and its diagonal is real and not negative.
-    pub r: Tensor<T>,
+    pub r: F,
+    pub(crate) element: PhantomData<T>,
 }
 
 /// `a ≈ u · diag(s) · vh`
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Svd<T: Element> {
+pub struct Svd<T: Element, F = Tensor<T>> {
     /// Has orthonormal columns.
-    pub u: Tensor<T>,
+    pub u: F,
     /// The singular values that were kept, from the largest.
     pub s: Tensor<T::Real>,
     /// Has orthonormal rows.
-    pub vh: Tensor<T>,
+    pub vh: F,
     /// The sum of the squares of the dropped singular values, as a fraction of that of all. In a batch it
     /// is the largest.
     pub discarded_weight: f64,
@@ -74,17 +77,17 @@ pub struct Svd<T: Element> {
 /// `a = vectors · diag(values) · vectorsᴴ`
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Eigh<T: Element> {
+pub struct Eigh<T: Element, F = Tensor<T>> {
     /// The eigenvalues, from the lowest.
     pub values: Tensor<T::Real>,
     /// The orthonormal eigenvectors, numbered by the last axis.
-    pub vectors: Tensor<T>,
+    pub vectors: F,
 }
 
 /// The thin QR decomposition, which is unique if the columns are independent.
 pub fn qr<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Qr<O::Element>> {
     let (q, r) = compute!(MatrixFunction::Qr, rows, [a] => q: O::Element, r: O::Element);
-    Ok(Qr { q, r })
+    Ok(Qr { q, r, element: PhantomData })
 }
 
 /// `(l, q)` with `a = l · q`. `l` is lower triangular with a real diagonal that is not negative, and `q`

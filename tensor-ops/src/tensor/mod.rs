@@ -6,7 +6,7 @@ pub(crate) mod blocks;
 pub(crate) mod catalogue;
 mod create;
 mod display;
-mod eager;
+pub(crate) mod eager;
 pub(crate) mod einsum;
 pub(crate) mod einsum_plan;
 pub(crate) mod expr;

@@ -15,7 +15,7 @@ use crate::{
 };
 use sealed::{Mixed, Sealed};
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use super::{Operand, OperandKind};
 
     pub trait Sealed {}
@@ -23,12 +23,30 @@ pub(super) mod sealed {
     /// The kind of the operands in a tuple.
     pub struct Mixed<T>(T);
 
-    pub trait OperandList<O: OperandKind> {
+    /// What a list holds: operands, or symmetric tensors.
+    pub trait ListKind {
+        type Entry<'s> where Self: 's;
+    }
+
+    impl<O: OperandKind> ListKind for O {
+        type Entry<'s> = Operand<'s, O::Element> where O: 's;
+    }
+
+    /// A kind that is the type of a slice's elements.
+    pub trait Listed: ListKind {
+        fn entry(own: &Self) -> Self::Entry<'_>;
+    }
+
+    impl<O: super::AsOperand> Listed for O {
+        fn entry(own: &Self) -> Operand<'_, O::Element> {
+            own.as_operand()
+        }
+    }
+
+    pub trait OperandList<K: ListKind> {
         fn operand_count(list: &Self) -> usize;
 
-        fn operand_at<'s>(list: &'s Self, index: usize) -> Operand<'s, O::Element>
-        where
-            O: 's;
+        fn operand_at<'s>(list: &'s Self, index: usize) -> K::Entry<'s> where K: 's;
     }
 }
 
@@ -285,16 +303,16 @@ impl<T: Element> OperandKind for Mixed<T> {
     type Element = T;
 }
 
-impl<O: AsOperand, L: AsRef<[O]>> sealed::OperandList<O> for L {
+impl<O: sealed::Listed, L: AsRef<[O]>> sealed::OperandList<O> for L {
     fn operand_count(list: &Self) -> usize {
         list.as_ref().len()
     }
 
-    fn operand_at<'s>(list: &'s Self, index: usize) -> Operand<'s, O::Element>
+    fn operand_at<'s>(list: &'s Self, index: usize) -> O::Entry<'s>
     where
         O: 's,
     {
-        list.as_ref()[index].as_operand()
+        O::entry(&list.as_ref()[index])
     }
 }
 

@@ -27,6 +27,8 @@ mod programs;
 mod rounding;
 mod series;
 mod short_forms;
+#[cfg(feature = "optional")]
+mod symmetric;
 
 use tensor_ops::{AsOperand, Device, Element, Expr, Result, Tensor};
 

@@ -12,6 +12,9 @@ mod decode;
 #[cfg(feature = "optional")]
 #[path = "../../../tensor-ops/examples/dmrg.rs"]
 mod dmrg;
+#[cfg(feature = "optional")]
+#[path = "../../../tensor-ops/examples/dmrg_symmetric.rs"]
+mod dmrg_symmetric;
 #[path = "../../../tensor-ops/examples/graph_convolution.rs"]
 mod graph_convolution;
 #[path = "../../../tensor-ops/examples/heat.rs"]
@@ -66,6 +69,7 @@ mod heisenberg {
     crate::on_every_device!(
         heavy_descent_of_ten_sites,
         heavy_dmrg_of_ten_sites,
+        heavy_dmrg_with_charges,
         heavy_tebd_of_eight_sites
     );
 
@@ -73,6 +77,16 @@ mod heisenberg {
     fn heavy_tebd_of_eight_sites(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
         let found = super::tebd::magnetisation(device, 8, 16, 10)?;
         assert!((found - 0.171_963_605_8).abs() < 1e-10, "{found}");
+        Ok(())
+    }
+
+    /// The other energies are from exact diagonalization with NumPy.
+    fn heavy_dmrg_with_charges(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
+        use super::dmrg_symmetric::{chains::Chain, ground_energy};
+        for (model, sites, exact) in [("heisenberg", 10, TEN_SITES), ("spin1", 4, -4.6457513111), ("hubbard", 4, -1.9531453087)] {
+            let energy = ground_energy(device, &Chain::named(model).unwrap(), sites, 32, 6)?;
+            assert!((energy - exact).abs() < 1e-8, "{model}: {energy}");
+        }
         Ok(())
     }
 

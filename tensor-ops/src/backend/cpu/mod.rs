@@ -24,6 +24,8 @@ mod buffer;
 mod complex;
 mod evaluate;
 mod functions;
+#[expect(unsafe_code, reason = "gemm takes raw pointers")]
+pub(super) mod grouped;
 pub(super) mod indexed;
 mod integer;
 pub(super) mod lines;

@@ -1,17 +1,13 @@
 //! Work along an axis, by the shipped kernels normalize.cu, search.cu, scan.cu, sort.cu and indexed.cu.
 
-#![allow(unsafe_code, reason = "launches shipped kernels")]
-
 use std::sync::Arc;
 
-use cuda_safe::{Grid, Kernel};
-use smallvec::SmallVec;
-
+use super::call::Address::{self, Mailbox, Null, Operand};
+use super::call::ShippedCall;
 use super::generate::Card;
-use super::shipped::{Ptx, RESIZABLE, ptx};
-use super::{CudaBackend, CudaPlan, Memory, Routed, launch};
+use super::shipped::{Ptx, named, ptx};
+use super::{CudaBackend, CudaPlan};
 use crate::Result;
-use crate::backend::ALIGNMENT;
 use crate::ir::lines::{Along, Indexed, Lines, Movement};
 
 /// Those for f32 and f64 come first.
@@ -34,69 +30,7 @@ pub(super) static MODULES: [Ptx; 14] = [
 
 const SORT_TILE: usize = 2048;
 
-/// The address that a field of a parameter holds.
-#[derive(Clone, Copy)]
-pub(super) enum Address {
-    Null,
-    /// Operands are numbered with the inputs first.
-    Operand(usize),
-    Workspace(usize),
-    Mailbox,
-}
-
-use Address::{Mailbox, Null, Operand, Workspace};
-
-/// A launch whose parameter is addresses, then 64-bit numbers, then 32-bit ones.
-pub(super) struct LineLaunch {
-    pub(super) ptx: Ptx,
-    pub(super) grid: Grid,
-    pub(super) addresses: Vec<Address>,
-    pub(super) numbers: Vec<u64>,
-}
-
-#[derive(Default)]
-pub(super) struct LineLaunches {
-    pub(super) launches: Vec<LineLaunch>,
-    /// The workspace's bytes, and how many at its start must be zero.
-    pub(super) bytes: [usize; 2],
-    needs: Vec<(usize, usize)>,
-}
-
-impl LineLaunches {
-    fn push(
-        &mut self,
-        module: &str,
-        [blocks, threads, shared]: [usize; 3],
-        addresses: &[Address],
-        wide: &[usize],
-        narrow: &[usize],
-    ) {
-        let pairs = narrow
-            .chunks(2)
-            .map(|pair| pair[0] as u64 | (*pair.get(1).unwrap_or(&0) as u64) << 32);
-        // A grid that is too large is refused at its launch.
-        let grid = Grid::linear(blocks.try_into().unwrap_or(u32::MAX), threads as u32);
-        self.launches.push(LineLaunch {
-            ptx: *MODULES
-                .iter()
-                .find(|ptx| ptx.name == module)
-                .expect("each type has its module"),
-            grid: grid.with_shared_bytes(shared as u32),
-            addresses: addresses.to_vec(),
-            numbers: wide
-                .iter()
-                .map(|&number| number as u64)
-                .chain(pairs)
-                .collect(),
-        });
-    }
-
-    fn reserve(&mut self, bytes: usize) -> Address {
-        let start = self.bytes[0];
-        self.bytes[0] += bytes.next_multiple_of(ALIGNMENT);
-        Workspace(start)
-    }
-
+impl ShippedCall {
     pub(super) fn of_lines(lines: &Lines, card: &Card) -> Self {
         let (
             &Lines {
@@ -148,7 +82,7 @@ impl LineLaunches {
             let grid = [count.div_ceil(threads / lanes(len)) * tiles, threads, 528];
             let wide = [count, len, tiles, number.to_bits() as usize];
             this.push(
-                &module,
+                named(&MODULES, &module),
                 grid,
                 &addresses,
                 &wide,
@@ -229,7 +163,7 @@ impl LineLaunches {
                 (pass == merges).into(),
             ];
             self.push(
-                "sort",
+                named(&MODULES, "sort"),
                 grid,
                 &[from, to].concat(),
                 &[count, len, run],
@@ -289,7 +223,7 @@ impl LineLaunches {
         );
         let wide = [&[len, count, inner, extent][..], &problem.strides()].concat();
         this.push(
-            "indexed",
+            named(&MODULES, "indexed"),
             [len.div_ceil(1024), 256, 0],
             &addresses,
             &wide,
@@ -299,71 +233,12 @@ impl LineLaunches {
     }
 }
 
-pub(super) struct LinesPlan {
-    pub(super) script: LineLaunches,
-    kernels: Vec<Kernel>,
-}
-
 impl CudaBackend {
     pub(crate) fn plan_lines(&self, lines: &Lines) -> Result<Arc<CudaPlan>> {
-        self.plan_launches(LineLaunches::of_lines(lines, &self.shared.card))
+        self.plan_call(ShippedCall::of_lines(lines, &self.shared.card))
     }
 
     pub(crate) fn plan_indexed(&self, problem: &Indexed) -> Result<Arc<CudaPlan>> {
-        self.plan_launches(LineLaunches::of_indexed(problem))
-    }
-
-    fn plan_launches(&self, script: LineLaunches) -> Result<Arc<CudaPlan>> {
-        let kernels = (script.launches.iter())
-            .map(|launch| self.shared.shipped.kernel(launch.ptx, RESIZABLE));
-        let kernels = kernels.collect::<Result<_>>()?;
-        Ok(Arc::new(CudaPlan(Routed::Lines(LinesPlan {
-            script,
-            kernels,
-        }))))
-    }
-}
-
-impl LinesPlan {
-    pub(super) fn execute(
-        &self,
-        backend: &CudaBackend,
-        mut memory: Memory<'_>,
-    ) -> cuda_safe::Result<()> {
-        launch::check(&self.script.needs, &memory)?;
-        let ([bytes, zeroed], stream) = (self.script.bytes, &backend.stream);
-        let mut workspace = memory.workspace.slice(..bytes)?;
-        if zeroed > 0 {
-            stream.fill_bytes(workspace.view_mut().slice(..zeroed)?, 0)?;
-        }
-        for (step, kernel) in self.script.launches.iter().zip(&self.kernels) {
-            let (mut launch, mut operands) = (kernel.on(stream)?, SmallVec::<[u64; 4]>::new());
-            for &input in &memory.inputs {
-                operands.push(launch.readable(input)?);
-            }
-            operands.push(launch.writable(memory.outputs[0].view_mut())?);
-            let mut start = 0;
-            if bytes > 0 {
-                launch::check_alignment("the workspace", workspace.view(), 16)?;
-                start = launch.writable(workspace.view_mut())?;
-            }
-            let mut words = SmallVec::<[u64; 16]>::new();
-            for &address in &step.addresses {
-                words.push(match address {
-                    Null => 0,
-                    Operand(index) => operands[index],
-                    Workspace(offset) => start + offset as u64,
-                    Mailbox => launch.mailbox(backend.own.faults.mailbox()?)?,
-                });
-            }
-            words.extend_from_slice(&step.numbers);
-            launch.bytes(bytemuck::cast_slice(&words))?;
-            // SAFETY: the parameter and the grid were made for this problem, whose operands `check` found
-            // room for. The kernels check each of the user's indices, and an order is a permutation that a
-            // sort wrote. Equal indices are ordered, so one thread writes each element. Blocks that share a
-            // line wait by flags, which start at zero. Every thread waits for the kernel before it.
-            unsafe { launch.launch_early(step.grid) }?;
-        }
-        Ok(())
+        self.plan_call(ShippedCall::of_indexed(problem))
     }
 }

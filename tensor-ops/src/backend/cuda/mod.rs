@@ -1,12 +1,14 @@
 //! The CUDA back end. `choose` picks among shipped kernels, cuTENSOR and generated kernels.
 
 mod background;
+mod call;
 mod choose;
 mod compare;
 mod compile;
 mod eager;
 mod faults;
 mod generate;
+mod grouped;
 mod interpret;
 mod launch;
 mod limit;
@@ -66,6 +68,7 @@ pub(crate) struct CudaBackend {
 /// What belongs to one stream, and is made on first use.
 struct PerStream {
     faults: Arc<faults::Faults>,
+    uploads: Mutex<Option<Stream>>,
     #[cfg(feature = "linalg")]
     cusolver: Mutex<Option<cuda_safe::cusolver::Handle>>,
 }
@@ -95,12 +98,12 @@ pub(crate) struct Memory<'a> {
 pub(crate) struct CudaPlan(Routed);
 
 enum Routed {
+    Call(call::CallPlan),
     Cutensor(vendor::CutensorPlan),
     Generated(launch::GeneratedPlan),
     Interpreted(interpret::InterpretedPlan),
     #[cfg(feature = "linalg")]
     Linalg(linalg::LinalgPlan),
-    Lines(lines::LinesPlan),
     Product(product::ProductPlan),
     Sequence(sequence::SequencePlan),
     Series(series::SeriesPlan),
@@ -116,7 +119,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => plan.script.workspace_bytes,
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.workspace_bytes(),
-            Routed::Lines(plan) => plan.script.bytes[0],
+            Routed::Call(plan) => plan.script.bytes[0],
             Routed::Product(plan) => plan.shape.workspace_bytes(),
             Routed::Sequence(plan) => plan.workspace_bytes(),
             Routed::Sparse(plan) => plan.workspace_bytes(),
@@ -130,6 +133,7 @@ impl CudaPlan {
             // This was measured on contractions, with cuTENSOR 2.9.
             Routed::Cutensor(_) | Routed::Sequence(_) => 90_000,
             Routed::Generated(_) | Routed::Sparse(_) => 8_000,
+            Routed::Call(plan) => plan.host_bytes(),
             #[cfg(feature = "linalg")]
             Routed::Linalg(_) => 10_000,
             _ => 2_000,
@@ -143,7 +147,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => format!("shipped: {}", plan.script.summary),
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.route(),
-            Routed::Lines(plan) => format!("shipped: {}", plan.script.launches[0].ptx.name),
+            Routed::Call(plan) => format!("shipped: {}", plan.script.launches[0].ptx.name),
             Routed::Product(plan) => format!("shipped: {}", plan.shape.summary()),
             Routed::Sequence(plan) => plan.route.clone(),
             Routed::Series(_) => "shipped: series".to_owned(),
@@ -165,7 +169,7 @@ impl CudaPlan {
             Routed::Interpreted(plan) => plan.execute(stream, memory, scalars),
             #[cfg(feature = "linalg")]
             Routed::Linalg(_) => unreachable!("it is no part of another plan"),
-            Routed::Lines(_) => unreachable!("it is no part of another plan"),
+            Routed::Call(_) => unreachable!("it is no part of another plan"),
             Routed::Product(plan) => plan.execute(stream, memory, scalars),
             Routed::Series(plan) => plan.execute(stream, memory, scalars),
             Routed::Sequence(plan) => return plan.execute(stream, memory, scalars),
@@ -215,6 +219,7 @@ impl CudaBackend {
     fn sharing(stream: Stream, shared: Arc<Shared>) -> Self {
         let own = Arc::new(PerStream {
             faults: faults::Faults::new(&stream),
+            uploads: Mutex::new(None),
             #[cfg(feature = "linalg")]
             cusolver: Mutex::new(None),
         });
@@ -235,7 +240,7 @@ impl CudaBackend {
         match &plan.0 {
             #[cfg(feature = "linalg")]
             Routed::Linalg(plan) => plan.execute(self, memory),
-            Routed::Lines(plan) => Ok(plan.execute(self, memory)?),
+            Routed::Call(plan) => Ok(plan.execute(self, memory)?),
             _ => plan.execute(&self.stream, memory, scalars),
         }
     }

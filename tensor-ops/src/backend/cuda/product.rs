@@ -5,7 +5,7 @@
 use cuda_safe::{Kernel, Result, Stream};
 
 use super::generate::AnyShape;
-use super::shipped::{Ptx, RESIZABLE, ptx};
+use super::shipped::{Ptx, RESIZABLE, named, ptx};
 use super::{Memory, Shared, launch};
 use crate::DType;
 use crate::base::Scalar;
@@ -48,10 +48,8 @@ impl ProductPlan {
         shape: AnyShape,
     ) -> crate::Result<Self> {
         let (name, dtype) = (shape.module(), problem.out.dtype);
-        let module = MODULES.iter().copied().find(|module| module.name == name);
-        let module = module.expect("each kind of summation has its modules");
         Ok(Self {
-            kernel: shared.shipped.kernel(module, RESIZABLE)?,
+            kernel: shared.shipped.kernel(named(&MODULES, &name), RESIZABLE)?,
             needs: [&problem.a, &problem.b, &problem.out]
                 .map(|operand| (operand.span(&problem.extents) * dtype.size(), dtype.size())),
             compute: dtype.compute(),

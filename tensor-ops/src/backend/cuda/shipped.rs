@@ -11,7 +11,7 @@ use cuda_safe::{Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
 use super::compile::Counters;
-use super::{interpret, lines, product, series};
+use super::{grouped, interpret, lines, product, series};
 use crate::Result;
 
 /// The version of NVRTC with which `cargo xtask ptx` makes them.
@@ -38,6 +38,11 @@ macro_rules! ptx {
     };
 }
 pub(super) use ptx;
+
+pub(super) fn named(modules: &[Ptx], name: &str) -> Ptx {
+    let found = modules.iter().find(|ptx| ptx.name == name);
+    *found.expect("each type has its module")
+}
 
 impl Ptx {
     /// The text for a card, with the lines that `instructions.cuh` marks for it enabled.
@@ -91,6 +96,7 @@ fn common() -> Vec<Ptx> {
         .chain(lines::MODULES[..5].iter().copied());
     #[cfg(feature = "linalg")]
     let others = others.chain(super::linalg::modules());
+    let others = others.chain(grouped::MODULES[..3].iter().copied());
     usual.into_iter().chain(others).chain(rare).collect()
 }
 

@@ -15,6 +15,8 @@
 mod archive;
 mod header;
 mod number;
+#[cfg(feature = "npz")]
+mod symmetric;
 
 use std::fmt;
 use std::io::{Read, Write};

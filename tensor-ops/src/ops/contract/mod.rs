@@ -1,6 +1,7 @@
 //! Einsums and their gradients: parse, bind extents, order, slice, and lower along the path.
 
 mod bind;
+pub(super) mod blocks;
 mod einsum;
 mod expression;
 mod gradient;

@@ -21,6 +21,8 @@ mod rows;
 mod run;
 mod sparse;
 mod suite;
+#[cfg(feature = "optional")]
+mod symmetric;
 mod worker;
 
 use std::path::PathBuf;

@@ -20,7 +20,7 @@ struct Program {
     sizes: [(&'static str, f64, f64); 2],
 }
 
-const PROGRAMS: [Program; 5] = [
+const PROGRAMS: [Program; 6] = [
     Program {
         name: "dmrg",
         dtype: "f64",
@@ -66,6 +66,14 @@ const PROGRAMS: [Program; 5] = [
         twin: include_str!("../../../../xtask/peers/programs/heat.py"),
         sizes: [("160", 412.5013, 2e-4), ("32", 41.47099, 2e-5)],
     },
+    Program {
+        name: "dmrg-u1",
+        dtype: "f64",
+        peer: Tenpy,
+        twin: include_str!("../../../../xtask/peers/programs/dmrg_u1.py"),
+        // The last two sweeps are at the full bond.
+        sizes: [("heisenberg 100 1024 7", -44.127_739_893, 1e-6), ("heisenberg 10 32 4", -4.258_035_207, 1e-8)],
+    },
 ];
 
 fn checked(figures: &Figures, expected: f64, tolerance: f64) -> Result<(Measurement, Option<f64>)> {
@@ -101,7 +109,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let (arguments, expected, tolerance) = program.sizes[usize::from(options.cpu)];
         // An example lies in a bundle under one name, and in Cargo's folder under another.
         let places = ["example-", "examples/"]
-            .map(|prefix| own.with_file_name(prefix.to_owned() + program.name));
+            .map(|prefix| own.with_file_name(prefix.to_owned() + &program.name.replace("-u1", "_symmetric")));
         let example = &places[usize::from(!places[0].exists())];
         let caches = tempfile::tempdir()?;
         // Whether the caches hold what a run of the example, and of its twin, leaves there.
@@ -125,7 +133,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             );
             let mut run = || child::run(&mut command, options.timeout);
             let is_first = !std::mem::replace(&mut warm[usize::from(one.is_ours())], true);
-            let figures = if is_first && one != TensorOpsCold {
+            let figures = if is_first && !matches!(one, TensorOpsCold | Tenpy) {
                 run().and_then(|_| run())
             } else {
                 run()

@@ -25,6 +25,8 @@ pub(crate) enum Implementation {
     TensorOpsCutensor,
     /// An operation graph held to one stream
     TensorOpsOneStream,
+    /// Our dense tensors, in place of block-sparse ones
+    Dense,
     /// cuTENSOR's default plan, through cutensor-sys
     Cutensor,
     /// torch.einsum, with a contiguous output
@@ -43,6 +45,10 @@ pub(crate) enum Implementation {
     Cusolver,
     /// CuPy
     Cupy,
+    /// symmray on PyTorch, in the faster of its two modes
+    Symmray,
+    /// TeNPy, on all the cores of the host
+    Tenpy,
     /// NumPy; its einsum with optimize=True, and a contiguous output
     Numpy,
     /// The time to move the bytes once or to do the flops, whichever is longer
@@ -50,7 +56,10 @@ pub(crate) enum Implementation {
 }
 
 impl Implementation {
-    pub(crate) const PEERS: [Self; 10] = [
+    pub(crate) const PEERS: [Self; 13] = [
+        Self::Dense,
+        Self::Symmray,
+        Self::Tenpy,
         Self::Cutensor,
         Self::Torch,
         Self::TorchFused,

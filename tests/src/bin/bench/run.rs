@@ -192,6 +192,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Sparse => return crate::sparse::run(options),
         #[cfg(feature = "optional")]
         Suite::Linalg => return crate::linalg::run(options),
+        #[cfg(feature = "optional")]
+        Suite::Symmetric => return crate::symmetric::run(options),
         Suite::Eager => return crate::eager::run(options),
         Suite::Programs => return crate::programs::run(options),
         Suite::Everyday

@@ -35,7 +35,9 @@ pub(crate) enum Suite {
     Eager,
     /// SVD, QR, eigh and solve of one matrix, and of a batch
     Linalg,
-    /// The examples `dmrg`, `tebd`, `decode`, `train` and `heat` beside their twins in Python
+    /// The effective Hamiltonian and the SVD of DMRG, on block-sparse tensors
+    Symmetric,
+    /// Six of the examples beside their twins in Python
     Programs,
 }
 
@@ -84,6 +86,7 @@ impl Suite {
             | Self::Sparse
             | Self::Eager
             | Self::Linalg
+            | Self::Symmetric
             | Self::Programs => Vec::new(),
             Self::Random => {
                 let mut random = StdRng::seed_from_u64(seed);

@@ -73,6 +73,11 @@ impl Card {
         }
     }
 
+    /// Whether it has tensor cores at all, and whether those for f64 match its multiply-adds in `dtype`.
+    pub(in crate::backend::cuda) fn f64_cores(&self, dtype: DType) -> [bool; 2] {
+        [self.capability.0 >= 8, self.rate(Cores::F64, dtype) >= self.rate(Cores::Fma, dtype)]
+    }
+
     /// The cores that may compute `problem` without lowering its precision.
     pub(super) fn cores_for(&self, problem: &Contraction) -> Vec<Cores> {
         let single = matches!(problem.out.dtype, DType::F32 | DType::C64);
@@ -81,8 +86,7 @@ impl Card {
         } else if single && problem.precision != Precision::Full {
             Some(Cores::Tf32)
         } else {
-            (self.rate(Cores::F64, problem.out.dtype) >= self.rate(Cores::Fma, problem.out.dtype))
-                .then_some(Cores::F64)
+            self.f64_cores(problem.out.dtype)[1].then_some(Cores::F64)
         };
         tensor.into_iter().chain([Cores::Fma]).collect()
     }

@@ -11,7 +11,8 @@ use crate::backend::cuda::launch::scalar_slots;
 use crate::backend::reference::Case;
 use crate::ir::problem::Problem;
 
-const SHIPPED_HEADERS: [(&str, &str); 4] = [
+const SHIPPED_HEADERS: [(&str, &str); 5] = [
+    ("grouped.cuh", include_str!("../kernels/shipped/grouped.cuh")),
     ("lines.cuh", include_str!("../kernels/shipped/lines.cuh")),
     (
         "columns.cuh",

@@ -1,88 +1,16 @@
 //! The shipped kernels that work along an axis, run on the CPU and compared with the CPU back end.
 
-use std::fs;
 use std::path::Path;
 
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use super::emulate;
+use super::call::{emulated, values};
 use crate::DType::{self, *};
 use crate::backend::cpu;
+use crate::backend::cuda::call::ShippedCall;
 use crate::backend::cuda::generate::Card;
-use crate::backend::cuda::lines::{Address, LineLaunches};
 use crate::backend::reference::decode;
-use crate::base::convert;
-use crate::base::dtype::with_element;
 use crate::ir::lines::{Along, Indexed, Lines, Movement};
-
-const SOURCES: [&str; 5] = [
-    include_str!("../kernels/shipped/search.cu"),
-    include_str!("../kernels/shipped/indexed.cu"),
-    include_str!("../kernels/shipped/normalize.cu"),
-    include_str!("../kernels/shipped/scan.cu"),
-    include_str!("../kernels/shipped/sort.cu"),
-];
-
-/// The first file has the number of addresses and then the parameter, with a file's number atop each address.
-const RELOCATE: &str = "#undef run
-namespace host { extern char* memory[32]; }
-template <class Task> void call(void (*kernel)(Task), u64* words) {
-    u64 own[32];
-    memcpy(own, words + 1, sizeof(Task));
-    for (u64 i = 0; i < words[0]; i++) if (own[i]) own[i] = u64(host::memory[own[i] >> 56]) + own[i] % (1ull << 56);
-    kernel(*reinterpret_cast<Task*>(own));
-}
-void run(u64* words) { call(unplaced, words); }";
-
-/// Gives the last operand, which is the output, and the mailbox.
-fn emulated(root: &Path, script: &LineLaunches, operands: &[Vec<u8>]) -> [Vec<u8>; 2] {
-    let mut workspace = vec![0xff; script.bytes[0]];
-    workspace[..script.bytes[1]].fill(0);
-    let mut memory = [&[vec![0; 32], workspace], operands].concat();
-    let files = Vec::from_iter((0..=memory.len()).map(|index| (index.to_string(), 256)));
-    for launch in &script.launches {
-        let place = |&address: &Address| match address {
-            Address::Null => 0,
-            Address::Mailbox => 1 << 56,
-            Address::Workspace(offset) => 2 << 56 | offset as u64,
-            Address::Operand(index) => (3 + index as u64) << 56,
-        };
-        let addresses = Vec::from_iter(launch.addresses.iter().map(place));
-        let words = [&[addresses.len() as u64], &addresses[..], &launch.numbers].concat();
-        let (name, folder) = (launch.ptx.name, root.join(launch.ptx.name));
-        let text = SOURCES
-            .iter()
-            .find(|text| text.contains(&format!("module {name}:")));
-        let source = emulate::shipped(
-            name,
-            &format!("#define run unplaced\n{}\n{RELOCATE}", text.unwrap()),
-        );
-        fs::create_dir_all(&folder).unwrap();
-        let contents = [bytemuck::cast_slice(&words)]
-            .into_iter()
-            .chain(memory.iter().map(Vec::as_slice));
-        for (file, bytes) in files.iter().zip(contents) {
-            fs::write(folder.join(&file.0), bytes).unwrap();
-        }
-        emulate::run(&folder, &source, launch.grid, &files)
-            .unwrap_or_else(|fault| panic!("{name}: {fault}"));
-        memory = Vec::from_iter(
-            files[1..]
-                .iter()
-                .map(|file| fs::read(folder.join(&file.0)).unwrap()),
-        );
-    }
-    [memory.pop().unwrap(), memory.swap_remove(0)]
-}
-
-/// Small integers, so that many are equal and sums are exact.
-fn values(dtype: DType, bytes: usize, range: std::ops::Range<i64>) -> Vec<u8> {
-    let mut random = StdRng::seed_from_u64(bytes as u64);
-    let numbers = (0..bytes / dtype.size()).map(|_| random.random_range(range.clone()));
-    with_element!(dtype, T => bytemuck::cast_slice(&Vec::from_iter(numbers.map(convert::<i64, T>))).to_vec())
-}
 
 fn check_lines(root: &Path, along: Along, dtype: DType, [count, len]: [usize; 2]) {
     let lines = Lines {
@@ -97,7 +25,7 @@ fn check_lines(root: &Path, along: Along, dtype: DType, [count, len]: [usize; 2]
         if along == Along::CumProd { 1..3 } else { -9..9 },
     );
     let mut expected = vec![0xff; lines.bytes()[1]];
-    let script = LineLaunches::of_lines(&lines, &Card::example((9, 0), 2));
+    let script = ShippedCall::of_lines(&lines, &Card::example((9, 0), 2));
     let [found, _] = emulated(root, &script, &[input.clone(), expected.clone()]);
     cpu::lines::execute(&lines, &input, &mut expected);
     let tolerance = if !along.normalizes() {
@@ -165,7 +93,7 @@ fn check_indexed(root: &Path) {
             );
             operands.push(order);
         }
-        let (script, mut expected) = (LineLaunches::of_indexed(&problem), to.clone());
+        let (script, mut expected) = (ShippedCall::of_indexed(&problem), to.clone());
         operands.push(to);
         cpu::indexed::execute(&problem, &operands[0], &operands[1], &mut expected).unwrap();
         assert!(
@@ -201,6 +129,7 @@ fn sdk_the_kernels_along_an_axis_match_the_cpu() {
                 check(Along::CumSum, real, shape);
                 check(Along::CumSum, other, shape);
             }
+            check(Along::ArgMax, real, [130, 1100]);
             check(Along::CumProd, other, [9, 100]);
             for (shape, descending) in [([70, 3], true), ([3, 700], false), ([2, 4500], true)] {
                 check(

@@ -1,8 +1,10 @@
 //! Tests of the kernel generator that need no GPU.
 
 mod any_shape;
+mod call;
 pub(super) mod emulate;
 mod exit;
+mod grouped;
 mod interpreter;
 #[cfg(feature = "linalg")]
 mod linalg;

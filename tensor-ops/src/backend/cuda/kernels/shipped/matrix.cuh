@@ -4,7 +4,7 @@
 #include "faults.cuh"
 #include "functions.cuh"
 
-// For `cargo xtask ptx`: NVRTC 13.0's full optimisation never ends on some choices between complex numbers.
+// For `cargo xtask ptx`: NVRTC 13.0's full optimisation may never end where a pointer from `global_memory` meets another.
 #define LIGHTER_OPTIMISATION
 
 using Z = Complex<double>;
