@@ -16,11 +16,24 @@ use tensor_ops::{Device, Einsum, Lanczos, Operator, Result, einsum};
 type Blocks = SymmetricTensor<f64>;
 
 /// Gives the energy after the last sweep.
-pub(crate) fn ground_energy(device: &Device, chain: &Chain, sites: usize, bond: usize, sweeps: usize) -> Result<f64> {
+pub(crate) fn ground_energy(
+    device: &Device,
+    chain: &Chain,
+    sites: usize,
+    bond: usize,
+    sweeps: usize,
+) -> Result<f64> {
     // Sites are `[left, physical, right]`, and the blocks beside them `[bra, operator, ket]`.
-    let (w, mut state) = (chain.hamiltonian(device)?, chain.product_state(device, sites)?);
-    let grow_left = |block: &Blocks, site: &Blocks| einsum("awb,apc,wxps,bsd->cxd", [block, &site.conj()?, &w, site]);
-    let grow_right = |block: &Blocks, site: &Blocks| einsum("cxd,apc,wxps,bsd->awb", [block, &site.conj()?, &w, site]);
+    let (w, mut state) = (
+        chain.hamiltonian(device)?,
+        chain.product_state(device, sites)?,
+    );
+    let grow_left = |block: &Blocks, site: &Blocks| {
+        einsum("awb,apc,wxps,bsd->cxd", [block, &site.conj()?, &w, site])
+    };
+    let grow_right = |block: &Blocks, site: &Blocks| {
+        einsum("cxd,apc,wxps,bsd->awb", [block, &site.conj()?, &w, site])
+    };
     // In the operator's neutral sector, the first index has not begun a term and the second has ended one.
     let edge = |bond: &Leg, operator: &Leg, index: usize| {
         let legs = [bond.clone(), operator.dual(), bond.dual()];
@@ -41,7 +54,10 @@ pub(crate) fn ground_energy(device: &Device, chain: &Chain, sites: usize, bond: 
             let (left, right) = (&lefts[lefts.len() - 1], &rights[rights.len() - 1]);
             let pair = einsum("asb,btc->astc", [&state[site], &state[site + 1]])?;
             let operator = Operator::symmetric(&effective, 0, [left, &w, &w, right]);
-            let lowest = Lanczos::new(operator).max_iterations(6).rtol(0.0).lowest(&pair)?;
+            let lowest = Lanczos::new(operator)
+                .max_iterations(6)
+                .rtol(0.0)
+                .lowest(&pair)?;
             let split = svd(&lowest.vector, [0, 1], keep)?;
             (energy, discarded) = (lowest.value, discarded.max(split.discarded_weight));
             if rightwards {
@@ -55,21 +71,33 @@ pub(crate) fn ground_energy(device: &Device, chain: &Chain, sites: usize, bond: 
             }
         }
         let (middle, seconds) = (&state[sites / 2].legs()[0], start.elapsed().as_secs_f64());
-        println!("sweep {sweep}: energy {energy:.12}, bond {}, discarded weight up to {discarded:.1e}, {seconds:.2} s", middle.extent());
+        println!(
+            "sweep {sweep}: energy {energy:.12}, bond {}, discarded weight up to {discarded:.1e}, {seconds:.2} s",
+            middle.extent()
+        );
     }
-    println!("the middle bond has the sectors {}", state[sites / 2].legs()[0]);
+    println!(
+        "the middle bond has the sectors {}",
+        state[sites / 2].legs()[0]
+    );
     Ok(energy)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let argument = |place, default: &str| std::env::args().nth(place).unwrap_or(default.into());
-    let (device, chain): (Device, _) = (argument(1, "auto").parse()?, Chain::named(&argument(2, "heisenberg"))?);
+    let (device, chain): (Device, _) = (
+        argument(1, "auto").parse()?,
+        Chain::named(&argument(2, "heisenberg"))?,
+    );
     let (sites, bond) = (argument(3, "10").parse()?, argument(4, "32").parse()?);
     if sites < 3 || bond < 1 {
         return Err("it needs at least 3 sites and a bond dimension of at least 1".into());
     }
     let start = Instant::now();
     let energy = ground_energy(&device, &chain, sites, bond, argument(5, "4").parse()?)?;
-    println!("dmrg_symmetric seconds={:.3} check={energy:.9}", start.elapsed().as_secs_f64());
+    println!(
+        "dmrg_symmetric seconds={:.3} check={energy:.9}",
+        start.elapsed().as_secs_f64()
+    );
     Ok(())
 }

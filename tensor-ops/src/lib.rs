@@ -74,7 +74,11 @@ pub use ops::contract::Einsum;
 pub use ops::contract::network::{MemoryPlan, PathInfo, PathStep, TensorNetwork};
 pub use order::{Budget, Objective, Order};
 pub use runtime::device::Device;
-pub use solve::{Eigenpair, Lanczos, Method, Operator, Outcome, Solution, Solver, Vector};
+#[cfg(feature = "linalg")]
+pub use solve::{
+    EigenMethod, Eigenpairs, Eigensolver, Evolution, Exponential, Multigrid, Preconditioner,
+};
+pub use solve::{Eigenpair, Lanczos, Lsqr, Method, Operator, Outcome, Solution, Solver, Vector};
 pub use tensor::einsum::{EinsumKind, EinsumOperands, einsum};
 pub use tensor::einsum_plan::EinsumPlan;
 pub use tensor::expr::{AsExpr, Axes, Expr, dot, norm};
@@ -86,6 +90,6 @@ pub use tensor::fixed::{
 pub use tensor::linalg;
 pub use tensor::operand::{AsOperand, Operand, OperandKind, Operands};
 pub use tensor::owned::Tensor;
-pub use tensor::sparse::{SparseMatrix, TriangularSolver};
+pub use tensor::sparse::{Assembly, SparseMatrix, TriangularSolver};
 pub use tensor::view::{TensorView, TensorViewMut};
 pub use tensor::{concatenate, stack};

@@ -11,7 +11,17 @@ use proc_macro2::{Delimiter, TokenTree};
 
 /// From the top. Each may import those after it.
 const FOLDERS: [&str; 11] = [
-    "io", "solve", "symmetric", "graph", "tensor", "ops", "runtime", "backend", "ir", "order", "base",
+    "io",
+    "solve",
+    "symmetric",
+    "graph",
+    "tensor",
+    "ops",
+    "runtime",
+    "backend",
+    "ir",
+    "order",
+    "base",
 ];
 
 /// Names that two released public types have, each in a module of its own.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::cpu::HostBuffer;
 use super::{ALIGNMENT, Backend};
 use crate::Result;
+use crate::ir::pattern::{Pattern, with_csr};
 
 #[cfg(feature = "cuda")]
 use cuda_safe::{Buffer, View, ViewMut};
@@ -98,6 +99,18 @@ impl Backend {
             Self::Cuda(cuda) => cuda.stream().upload(from, to.device())?,
         }
         Ok(())
+    }
+
+    /// Copies the offsets and the columns of a pattern whose indices are narrow.
+    pub(crate) fn copy_indices(&self, pattern: &Pattern, to: [BytesMut<'_>; 2]) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if let Self::Cuda(cuda) = self {
+            return cuda.copy_indices(pattern, to.map(BytesMut::device));
+        }
+        let from: [&[u8]; 2] = with_csr!(pattern, offsets, columns => [offsets, columns].map(|own| bytemuck::cast_slice(own)));
+        from.into_iter()
+            .zip(to)
+            .try_for_each(|(from, to)| self.upload(from, to))
     }
 
     /// Copies to the host, and waits for the copy. The lengths are equal.

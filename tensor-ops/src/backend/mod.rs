@@ -29,6 +29,7 @@ pub(crate) use crate::ir::ALIGNMENT;
 use crate::ir::decomposition::Decomposition;
 use crate::ir::grouped::Grouped;
 use crate::ir::lines::{Indexed, Lines};
+use crate::ir::rows::RowWork;
 use crate::ir::sparse::Sparse;
 use crate::ir::{Program, Series, Workload};
 
@@ -83,6 +84,7 @@ pub(crate) enum Plan {
     CpuLines(Lines),
     CpuIndexed(Indexed),
     CpuGrouped(Grouped),
+    CpuRows(RowWork),
     #[cfg(feature = "linalg")]
     Host(Decomposition),
     #[cfg(feature = "cuda")]
@@ -114,7 +116,7 @@ impl Plan {
     pub(crate) fn route(&self) -> String {
         match self {
             Self::Cpu(plan) => plan.route().to_owned(),
-            Self::CpuSparse(_) => "cpu sparse".to_owned(),
+            Self::CpuSparse(_) | Self::CpuRows(_) => "cpu sparse".to_owned(),
             Self::CpuGrouped(_) => "cpu blocks".to_owned(),
             Self::CpuSeries(_) => "cpu series".to_owned(),
             Self::CpuLines(_) | Self::CpuIndexed(_) => "cpu loops".to_owned(),
@@ -217,7 +219,9 @@ impl Backend {
                 Workload::Dense(problem) => cuda.seconds(problem),
                 #[cfg(feature = "linalg")]
                 Workload::Decomposition(own) => 20.0 * self.launch_seconds() + own.flops() / 1e12,
-                Workload::Grouped(work) => cuda.streaming_seconds(work.bytes()).max(work.flops / 4e13),
+                Workload::Grouped(work) => {
+                    cuda.streaming_seconds(work.bytes()).max(work.flops / 4e13)
+                }
                 _ => cuda.streaming_seconds(problem.bytes()),
             },
         }
@@ -287,6 +291,9 @@ impl Backend {
             (Self::Cpu, Workload::Grouped(work)) => Ok(Plan::CpuGrouped(work.clone())),
             #[cfg(feature = "cuda")]
             (Self::Cuda(cuda), Workload::Grouped(work)) => cuda.plan_grouped(work).map(Plan::Cuda),
+            (Self::Cpu, Workload::Rows(work)) => Ok(Plan::CpuRows(work.clone())),
+            #[cfg(feature = "cuda")]
+            (Self::Cuda(cuda), Workload::Rows(work)) => cuda.plan_rows(work).map(Plan::Cuda),
             (Self::Cpu, &Workload::Series(series)) => Ok(Plan::CpuSeries(series)),
             #[cfg(feature = "cuda")]
             (Self::Cuda(cuda), &Workload::Series(series)) => {
@@ -372,6 +379,15 @@ impl Backend {
                 let inputs = Vec::from_iter(inputs.iter().map(Bytes::host));
                 cpu::grouped::execute(work, &inputs, outputs[0].reborrow().host());
                 Ok(())
+            }
+            (Self::Cpu, Plan::CpuRows(work)) => {
+                let mut outputs =
+                    Vec::from_iter(outputs.iter_mut().map(|output| output.reborrow().host()));
+                cpu::rows::execute(
+                    work,
+                    &Vec::from_iter(inputs.iter().map(Bytes::host)),
+                    &mut outputs,
+                )
             }
             (Self::Cpu, &Plan::CpuSeries(series)) => {
                 let runs = inputs.first().map(Bytes::host);

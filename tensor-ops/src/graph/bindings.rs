@@ -99,7 +99,7 @@ impl Port {
     pub(super) fn check_pattern(&self, given: Option<&Pattern>) -> Result<()> {
         let problem = match (&self.pattern, given) {
             (None, None) => return Ok(()),
-            (Some(own), Some(given)) if own.matches(given) => return Ok(()),
+            (Some(own), Some(given)) if own == given => return Ok(()),
             (None, Some(_)) => "is dense, but is bound to a sparse matrix",
             (Some(_), _) => "must be bound to a sparse matrix with its entries at the same places",
         };

@@ -72,7 +72,11 @@ impl<'a> BlockJob<'a> {
 
     /// From its lowest element to its highest.
     pub(crate) fn reach(self) -> Range<usize> {
-        let last: usize = self.modes.iter().map(|[extent, stride]| (extent - 1) * stride).sum();
+        let last: usize = self
+            .modes
+            .iter()
+            .map(|[extent, stride]| (extent - 1) * stride)
+            .sum();
         self.offset..self.offset + last + 1
     }
 }
@@ -80,7 +84,13 @@ impl<'a> BlockJob<'a> {
 impl JobList {
     /// At least one mode is kept.
     pub(crate) fn new(kept: usize, summed: usize) -> Self {
-        Self { kept, summed, matrices: false, jobs: Vec::new(), terms: Vec::new() }
+        Self {
+            kept,
+            summed,
+            matrices: false,
+            jobs: Vec::new(),
+            terms: Vec::new(),
+        }
     }
 
     fn term_words(&self) -> usize {
@@ -98,7 +108,8 @@ impl JobList {
 
     /// Starts a job, which writes zeros until it has a term. No extent is zero.
     pub(crate) fn job(&mut self, offset: usize, modes: impl IntoIterator<Item = [usize; 2]>) {
-        self.jobs.extend([self.terms.len(), self.terms.len(), offset]);
+        self.jobs
+            .extend([self.terms.len(), self.terms.len(), offset]);
         self.jobs.extend(modes.into_iter().flatten());
     }
 
@@ -131,15 +142,26 @@ impl JobList {
     pub(crate) fn copy(&mut self, shape: &[usize], from: (usize, &[usize]), to: (usize, &[usize])) {
         // A scalar has one mode too.
         let padded = |own: &[usize], mode: usize| own.get(mode).copied().unwrap_or(1);
-        self.job(to.0, (0..self.kept).map(|mode| [padded(shape, mode), padded(to.1, mode)]));
-        self.term([from.0, 0], (0..self.kept).map(|mode| [padded(from.1, mode), 0]), &[]);
+        self.job(
+            to.0,
+            (0..self.kept).map(|mode| [padded(shape, mode), padded(to.1, mode)]),
+        );
+        self.term(
+            [from.0, 0],
+            (0..self.kept).map(|mode| [padded(from.1, mode), 0]),
+            &[],
+        );
     }
 
     /// If few jobs have long sums: the number of parts, and a list that computes each part of every sum.
     /// The jobs cover `len` elements, and the parts follow each other that far apart.
     pub(crate) fn in_parts(&self, len: usize) -> Option<(usize, Self)> {
         let pieces = |job: BlockJob<'_>| match self.matrices {
-            true => job.modes.iter().map(|mode| mode[0].div_ceil(TILE)).product(),
+            true => job
+                .modes
+                .iter()
+                .map(|mode| mode[0].div_ceil(TILE))
+                .product(),
             false => job.len().div_ceil(RUN),
         };
         let longest = self.jobs().map(BlockJob::depth).max()?;
@@ -147,15 +169,24 @@ impl JobList {
         if parts < 3 {
             return None;
         }
-        let mut list = Self { matrices: self.matrices, ..Self::new(self.kept, self.summed) };
+        let mut list = Self {
+            matrices: self.matrices,
+            ..Self::new(self.kept, self.summed)
+        };
         let length = longest.div_ceil(parts).next_multiple_of(16);
         for (part, job) in (0..parts).flat_map(|part| self.jobs().map(move |job| (part, job))) {
             list.job(part * len + job.offset, job.modes.iter().copied());
             let (mut passed, first) = (0, part * length);
             for term in job.terms() {
-                let [start, end] = [first, first + length].map(|at| at.saturating_sub(passed).min(term.depth.end));
+                let [start, end] =
+                    [first, first + length].map(|at| at.saturating_sub(passed).min(term.depth.end));
                 if start < end {
-                    list.part_of_term(term.offsets, start..end, term.strides.iter().copied(), term.summed);
+                    list.part_of_term(
+                        term.offsets,
+                        start..end,
+                        term.strides.iter().copied(),
+                        term.summed,
+                    );
                 }
                 passed += term.depth.end;
             }
@@ -185,14 +216,27 @@ impl Grouped {
         let mut products = 0.0;
         assert!(!list.matrices || (list.kept, list.summed, inputs.len()) == (2, 1, 2));
         for job in list.jobs() {
-            assert!((1..1 << 31).contains(&job.len()) && job.reach().end <= output, "a job is out of bounds");
+            assert!(
+                (1..1 << 31).contains(&job.len()) && job.reach().end <= output,
+                "a job is out of bounds"
+            );
             for term in job.terms() {
                 let depth: usize = term.summed.iter().map(|mode| mode[0]).product();
                 assert!(!term.depth.is_empty() && term.depth.end <= depth && depth < 1 << 31);
                 for (side, &len) in inputs.iter().enumerate() {
-                    let kept = job.modes.iter().zip(term.strides).map(|(mode, strides)| (mode[0] - 1) * strides[side]);
-                    let summed = term.summed.iter().map(|mode| (mode[0] - 1) * mode[1 + side]);
-                    assert!(term.offsets[side] + kept.chain(summed).sum::<usize>() < len, "a term is out of bounds");
+                    let kept = job
+                        .modes
+                        .iter()
+                        .zip(term.strides)
+                        .map(|(mode, strides)| (mode[0] - 1) * strides[side]);
+                    let summed = term
+                        .summed
+                        .iter()
+                        .map(|mode| (mode[0] - 1) * mode[1 + side]);
+                    assert!(
+                        term.offsets[side] + kept.chain(summed).sum::<usize>() < len,
+                        "a term is out of bounds"
+                    );
                 }
                 products += job.len() as f64 * term.depth.len() as f64;
             }

@@ -12,6 +12,7 @@ mod normalize;
 pub(crate) mod pattern;
 pub(crate) mod problem;
 mod program;
+pub(crate) mod rows;
 pub(crate) mod sectors;
 pub(crate) mod sparse;
 #[cfg(feature = "linalg")]

@@ -5,6 +5,7 @@ use super::decomposition::Decomposition;
 use super::grouped::Grouped;
 use super::lines::{Indexed, Lines};
 use super::problem::Problem;
+use super::rows::RowWork;
 use super::sparse::Sparse;
 use crate::DType;
 
@@ -18,6 +19,7 @@ pub(crate) enum Workload {
     Lines(Lines),
     Indexed(Indexed),
     Grouped(Grouped),
+    Rows(RowWork),
     #[cfg(feature = "linalg")]
     Decomposition(Decomposition),
 }
@@ -50,6 +52,7 @@ impl Workload {
             Self::Lines(lines) => lines.count as f64 * lines.len as f64,
             Self::Indexed(_) => 0.0,
             Self::Grouped(work) => work.flops,
+            Self::Rows(work) => work.flops(),
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.flops(),
         }
@@ -62,6 +65,7 @@ impl Workload {
             Self::Series(series) => series.len as f64 * series.dtype.size() as f64,
             Self::Lines(lines) => lines.bytes().iter().sum::<usize>() as f64,
             Self::Grouped(work) => work.bytes(),
+            Self::Rows(work) => work.bytes.iter().sum::<usize>() as f64,
             Self::Indexed(moved) => moved.bytes()[0] as f64 + 2.0 * moved.bytes()[1] as f64,
             #[cfg(feature = "linalg")]
             Self::Decomposition(problem) => problem.bytes(),

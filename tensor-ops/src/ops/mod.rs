@@ -17,6 +17,7 @@ pub(crate) mod linalg;
 pub(crate) mod lines;
 pub(crate) mod map;
 pub(crate) mod reduce;
+mod rows;
 mod split;
 mod view;
 
@@ -106,6 +107,7 @@ operations! {
     Blocks(Box<contract::blocks::ContractBlocks>),
     Lines(lines::AlongAxis),
     Indexed(indexed::ByIndex),
+    Rows(crate::ir::rows::RowWork),
     Composite(Box<composite::Composite>),
     Embed(gradient::view::Embed),
     Adam(adam::AdamUpdate),

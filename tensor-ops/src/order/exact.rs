@@ -8,7 +8,11 @@ pub(crate) trait Weigher {
 
     /// The product, its flops, and the elements that it reads and writes. `None` for an outer product,
     /// unless that is `forced`.
-    fn product(&mut self, pair: [&Self::Tensor; 2], forced: bool) -> Option<(Self::Tensor, [f64; 2])>;
+    fn product(
+        &mut self,
+        pair: [&Self::Tensor; 2],
+        forced: bool,
+    ) -> Option<(Self::Tensor, [f64; 2])>;
 }
 
 struct Subtree<T> {
@@ -27,11 +31,19 @@ pub(crate) fn reorder<W: Weigher>(
     window: usize,
 ) -> Path {
     let count = operands.len();
-    let leaf = |tensor| Subtree { tensor, children: None, cost: 0.0 };
+    let leaf = |tensor| Subtree {
+        tensor,
+        children: None,
+        cost: 0.0,
+    };
     let mut tree = Vec::from_iter(operands.into_iter().map(leaf));
     let mut join = |pair: [&W::Tensor; 2], children, forced| {
         let (tensor, [flops, moved]) = weigher.product(pair, forced)?;
-        Some(Subtree { tensor, children: Some(children), cost: flops + objective.traffic() * moved })
+        Some(Subtree {
+            tensor,
+            children: Some(children),
+            cost: flops + objective.traffic() * moved,
+        })
     };
     for &pair in &path.pairs {
         tree.extend(join(pair.map(|child| &tree[child].tensor), pair, true));
@@ -42,7 +54,9 @@ pub(crate) fn reorder<W: Weigher>(
         let (mut leaves, mut inner) = (vec![top], Vec::new());
         while leaves.len() < window {
             let open = (0..leaves.len()).filter_map(|at| Some((at, tree[leaves[at]].children?)));
-            let Some((at, children)) = open.max_by(|x, y| tree[leaves[x.0]].cost.total_cmp(&tree[leaves[y.0]].cost)) else {
+            let Some((at, children)) =
+                open.max_by(|x, y| tree[leaves[x.0]].cost.total_cmp(&tree[leaves[y.0]].cost))
+            else {
                 break;
             };
             inner.push(leaves.swap_remove(at));
@@ -58,7 +72,9 @@ pub(crate) fn reorder<W: Weigher>(
                 if let (Some(x), Some(y)) = (&best[part], &best[set - part])
                     && found.as_ref().is_none_or(|found| x.0 + y.0 < found.0)
                     && let Some(step) = join([&y.1.tensor, &x.1.tensor], [set - part, part], false)
-                    && found.as_ref().is_none_or(|found| x.0 + y.0 + step.cost < found.0)
+                    && found
+                        .as_ref()
+                        .is_none_or(|found| x.0 + y.0 + step.cost < found.0)
                 {
                     found = Some((x.0 + y.0 + step.cost, step));
                 }
@@ -66,7 +82,10 @@ pub(crate) fn reorder<W: Weigher>(
             }
             best.push(found);
         }
-        let (all, old) = (best.len() - 1, inner.iter().map(|&node| tree[node].cost).sum::<f64>());
+        let (all, old) = (
+            best.len() - 1,
+            inner.iter().map(|&node| tree[node].cost).sum::<f64>(),
+        );
         if best[all].as_ref().is_none_or(|new| new.0 >= old) {
             continue;
         }
@@ -75,7 +94,11 @@ pub(crate) fn reorder<W: Weigher>(
             let (_, mut step) = best[set].take().expect("each part was solved");
             for child in step.children.iter_mut().flatten() {
                 let set = *child;
-                *child = if set.is_power_of_two() { leaves[set.ilog2() as usize] } else { inner.remove(0) };
+                *child = if set.is_power_of_two() {
+                    leaves[set.ilog2() as usize]
+                } else {
+                    inner.remove(0)
+                };
                 waiting.extend((!set.is_power_of_two()).then_some((set, *child)));
             }
             tree[node] = step;
@@ -90,9 +113,15 @@ pub(crate) fn reorder<W: Weigher>(
         }
     }
     let mut numbers = Vec::from_iter(0..tree.len());
-    let pairs = steps.into_iter().rev().zip(count..).map(|((node, children), number)| {
-        numbers[node] = number;
-        children.map(|child| numbers[child])
-    });
-    Path { pairs: pairs.collect() }
+    let pairs = steps
+        .into_iter()
+        .rev()
+        .zip(count..)
+        .map(|((node, children), number)| {
+            numbers[node] = number;
+            children.map(|child| numbers[child])
+        });
+    Path {
+        pairs: pairs.collect(),
+    }
 }

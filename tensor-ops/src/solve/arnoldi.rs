@@ -8,8 +8,8 @@ use std::time::Duration;
 use num_complex::Complex64;
 
 use super::kernel::Variable::{self, Basis, Scalar, Scalars, Vector};
-use super::linear::Preconditioning;
 use super::machine::{Machine, Operators, Routine, Script};
+use super::prepared::Preconditioning;
 use crate::{Element, Error, Result, UnaryOp};
 
 /// Where the process keeps its state, from a first vector and a first scalar on.
@@ -18,6 +18,8 @@ pub(super) struct Space {
     pub(super) first: [usize; 2],
     /// The most steps before a restart.
     pub(super) length: usize,
+    /// Whether the preconditioned vectors are kept, after the basis, and combined in its place.
+    pub(super) flexible: bool,
 }
 
 impl Space {
@@ -32,6 +34,10 @@ impl Space {
 
     pub(super) fn vector(self, index: usize) -> Variable {
         Vector(self.first[0] + 2 + index)
+    }
+
+    fn kept(self) -> usize {
+        self.length << u8::from(self.flexible)
     }
 
     fn basis(self, count: usize) -> Variable {
@@ -50,19 +56,24 @@ impl Space {
             let text = format!("a basis of {} vectors is more than 16384", self.length);
             return Err(Error::Solver(text));
         }
-        Ok([self.first[0] + 2 + self.length, self.column(self.length)])
+        Ok([self.first[0] + 2 + self.kept(), self.column(self.length)])
     }
 
     /// Starts the basis with `from`, whose squared norm is in `squared`.
     pub(super) fn start(self, script: &mut Script, from: Variable, squared: Variable) {
         script.fuse("clear the basis", |k| {
-            k.set(self.basis(self.length), k.constant(0.0))
+            k.set(self.basis(self.kept()), k.constant(0.0))
         });
         normalize(script, from, squared, self.vector(0));
     }
 
     fn step(self, script: &mut Script, step: usize, preconditioner: Preconditioning) {
-        let from = preconditioner.apply(script, self.vector(step), self.spare());
+        let image = if self.flexible {
+            self.vector(self.length + step)
+        } else {
+            self.spare()
+        };
+        let from = preconditioner.apply(script, self.vector(step), image);
         script.apply(0, from, self.work());
         let w = self.work();
         // Later vectors are still zero, so taking some along lets steps share their kernels.
@@ -89,7 +100,14 @@ impl Space {
     pub(super) fn combine(self, script: &mut Script) {
         script.fuse("combine", |k| {
             let weights = k.get(Scalars(self.first[1], self.length));
-            k.set(self.work(), weights * k.get(self.basis(self.length)));
+            k.set(
+                self.work(),
+                weights
+                    * k.get(Basis(
+                        self.first[0] + 2 + self.kept() - self.length,
+                        self.length,
+                    )),
+            );
         });
     }
 }

@@ -7,8 +7,8 @@ use num_complex::Complex64;
 use super::Outcome;
 use super::arnoldi::{Arnoldi, Space};
 use super::kernel::Variable;
-use super::linear::{Cycle, Preconditioning, R, RR, SCALARS, VECTORS, X};
 use super::machine::{Machine, Operators, Routine};
+use super::prepared::{Cycle, Preconditioning, R, RR, SCALARS, VECTORS, X};
 use crate::{Element, Result};
 
 pub(super) struct Gmres {
@@ -17,27 +17,28 @@ pub(super) struct Gmres {
     update: Routine,
 }
 
-fn space(length: usize) -> Space {
-    let first = [VECTORS, SCALARS];
-    Space { first, length }
-}
-
 impl Gmres {
-    /// How many vectors and scalars it needs.
-    pub(super) fn state(length: usize) -> Result<[usize; 2]> {
-        space(length).state()
+    pub(super) fn space(length: usize, flexible: bool) -> Space {
+        Space {
+            first: [VECTORS, SCALARS],
+            length,
+            flexible,
+        }
     }
 
     pub(super) fn new<T: Element>(
         machine: &mut Machine<T>,
-        length: usize,
+        space: Space,
         preconditioner: Preconditioning,
         tuning: Option<Duration>,
     ) -> Result<Self> {
-        let (space, mut start, mut update) = (space(length), machine.script(), machine.script());
+        let (mut start, mut update) = (machine.script(), machine.script());
         space.start(&mut start, R, Variable::Scalar(RR));
         space.combine(&mut update);
-        let change = preconditioner.apply(&mut update, space.work(), space.spare());
+        let change = match space.flexible {
+            true => space.work(),
+            false => preconditioner.apply(&mut update, space.work(), space.spare()),
+        };
         update.fuse("update x", |k| k.set(X, k.get(X) + k.get(change)));
         Ok(Self {
             arnoldi: Arnoldi::new(machine, space, preconditioner, tuning),

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use super::arnoldi::{Arnoldi, Space, normalize};
 use super::kernel::Variable::{self, Scalar, Vector};
-use super::linear::Preconditioning;
 use super::machine::{Machine, Routine};
+use super::prepared::Preconditioning;
 use super::three_term::{self, ThreeTerm};
 use super::vector::Flat;
 use super::{Operator, Outcome, ProgressCallback, probe, tridiagonal};
@@ -112,13 +112,30 @@ impl<'a, T: Element> Lanczos<'a, T> {
     ///
     /// If shapes or devices do not fit, or `start` is zero.
     pub fn lowest<V: super::Vector<T>>(&mut self, start: V) -> Result<Eigenpair<T, V::Owned>> {
-        let Eigenpair { value, vector, outcome, iterations, residual, element } = self.lowest_flat(&V::flat(&start)?)?;
-        Ok(Eigenpair { value, vector: start.like(vector)?, outcome, iterations, residual, element })
+        let Eigenpair {
+            value,
+            vector,
+            outcome,
+            iterations,
+            residual,
+            element,
+        } = self.lowest_flat(&V::flat(&start)?)?;
+        Ok(Eigenpair {
+            value,
+            vector: start.like(vector)?,
+            outcome,
+            iterations,
+            residual,
+            element,
+        })
     }
 
     fn lowest_flat(&mut self, like: &Flat<'_, T>) -> Result<Eigenpair<T>> {
         super::check_tolerance(self.rtol)?;
-        let (start, zero) = (like.values.clone(), || err!(Solver: "the start vector is zero"));
+        let (start, zero) = (
+            like.values.clone(),
+            || err!(Solver: "the start vector is zero"),
+        );
         if start.layout.len() == 0 {
             return Err(zero());
         }
@@ -164,16 +181,13 @@ struct LanczosRun<'s, 'a, T> {
 }
 
 impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
-    fn new(
-        options: &'s mut Lanczos<'a, T>,
-        like: &Flat<'_, T>,
-        is_scaled: bool,
-    ) -> Result<Self> {
+    fn new(options: &'s mut Lanczos<'a, T>, like: &Flat<'_, T>, is_scaled: bool) -> Result<Self> {
         let len = like.values.layout.len();
         let most = (options.max_iterations).unwrap_or(len.saturating_mul(100).max(10_000));
         let space = Space {
             first: [2, SCALARS + three_term::SCALARS],
             length: options.restart.min(len).min(most).max(1),
+            flexible: false,
         };
         let mut machine = Machine::new(&options.operator, like, space.state()?)?;
         let tuning = options.operator[0].tuning();

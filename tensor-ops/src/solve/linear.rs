@@ -4,16 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::gmres::Gmres;
-use super::kernel::{StatePass, Variable};
-use super::machine::{Machine, Operators, Routine, Script};
 use super::operator::Action;
-use super::recurrence::{self, Recurrence};
+use super::prepared::{B, Columns, Cycle, Iteration, Preconditioning, Prepared, SolverSettings, X};
 use super::vector::{Flat, Flatten};
 use super::{Operator, Outcome, ProgressCallback, Vector, probe};
 use crate::base::options::named_variants;
-use crate::ops::fused::Symbol;
-use crate::{Element, Error, Result, Tensor, TensorView, einsum};
+use crate::{Element, Error, Result, SparseMatrix, Tensor, TensorView};
 
 /// A Krylov method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +21,16 @@ pub enum Method {
     BiCgStab,
     /// Restarted GMRES, for any operator. It keeps a vector for each iteration up to a restart.
     Gmres,
+    /// MINRES, for a Hermitian operator that may be indefinite, and a positive definite preconditioner.
+    Minres,
+    /// Flexible GMRES, whose preconditioner may change from call to call. It keeps two vectors for each iteration.
+    FlexibleGmres,
+}
+
+impl Method {
+    pub(super) fn needs_hermitian(self) -> bool {
+        matches!(self, Self::Cg | Self::Minres)
+    }
 }
 
 named_variants!(
@@ -32,7 +38,9 @@ named_variants!(
     "method",
     Cg = "cg",
     BiCgStab = "bicgstab",
-    Gmres = "gmres"
+    Gmres = "gmres",
+    Minres = "minres",
+    FlexibleGmres = "fgmres"
 );
 
 /// The last iterate of a [`Solver`], and how good it is.
@@ -48,13 +56,57 @@ pub struct Solution<T, X = Tensor<T>> {
     /// `‖b − A·x‖ / ‖b‖`, computed afresh from `x`: the largest of any right-hand side. It is 0
     /// if `b` is zero.
     pub relative_residual: f64,
+    /// The same for each right-hand side, in row-major order.
+    pub relative_residuals: Vec<f64>,
+    /// From [`Lsqr`](crate::Lsqr) alone: `‖Aᴴ·r‖ / (‖A‖·‖r‖)` for the residual `r` of each right-hand side.
+    pub normal_residuals: Vec<f64>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Solution<T> {
+    /// For so many right-hand sides, all of which are zero.
+    pub(super) fn zero(x: Tensor<T>, columns: usize) -> Self {
+        Self {
+            x,
+            outcome: Outcome::Converged,
+            iterations: 0,
+            relative_residual: 0.0,
+            relative_residuals: vec![0.0; columns],
+            normal_residuals: Vec::new(),
+            element: PhantomData,
+        }
+    }
+
+    pub(super) fn set_residuals(&mut self, each: Vec<f64>) {
+        self.relative_residual = each.iter().fold(0.0, |worst, &own| {
+            if own > worst || own.is_nan() {
+                own
+            } else {
+                worst
+            }
+        });
+        self.relative_residuals = each;
+    }
+
     fn like<V: Vector<T>>(self, b: &V) -> Result<Solution<T, V::Owned>> {
-        let Self { x, outcome, iterations, relative_residual, element } = self;
-        Ok(Solution { x: b.like(x)?, outcome, iterations, relative_residual, element })
+        let Self {
+            x,
+            outcome,
+            iterations,
+            relative_residual,
+            relative_residuals,
+            normal_residuals,
+            element,
+        } = self;
+        Ok(Solution {
+            x: b.like(x)?,
+            outcome,
+            iterations,
+            relative_residual,
+            relative_residuals,
+            normal_residuals,
+            element,
+        })
     }
 }
 
@@ -74,100 +126,13 @@ impl<T: Element> Solution<T> {
 /// ```
 #[must_use]
 pub struct Solver<'a, T> {
-    method: Method,
+    settings: SolverSettings,
     /// The operator, and then any preconditioner of the user's.
     operators: Vec<Operator<'a, T>>,
-    preconditioner: Preconditioning,
     rtol: f64,
     max_iterations: Option<usize>,
-    restart: usize,
-    tuning: Option<Duration>,
     progress: Option<ProgressCallback<'a>>,
     prepared: Option<Prepared<T>>,
-}
-
-/// The vectors and scalars that every method has. The system is scaled so that each right-hand side
-/// in `B` is near 1.
-pub(super) const X: Variable = Variable::Vector(0);
-pub(super) const R: Variable = Variable::Vector(1);
-const B: Variable = Variable::Vector(2);
-/// The inverse of the diagonal, which is the last of them.
-const INVERSE: Variable = Variable::Vector(3);
-pub(super) const VECTORS: usize = 4;
-/// The squared norm of `R`.
-pub(super) const RR: usize = 0;
-pub(super) const SCALARS: usize = 1;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Preconditioning {
-    None,
-    Jacobi,
-    Operator,
-}
-
-impl Preconditioning {
-    /// The preconditioned value of a vector's element, unless that takes a step of its own.
-    pub(super) fn inline<'k>(self, kernel: &'k StatePass, value: Symbol<'k>) -> Option<Symbol<'k>> {
-        match self {
-            Self::None => Some(value),
-            Self::Jacobi => Some(kernel.get(INVERSE) * value),
-            Self::Operator => None,
-        }
-    }
-
-    /// Preconditions a vector, and says where the result is: in `spare`, or still in `from`.
-    pub(super) fn apply(self, script: &mut Script, from: Variable, spare: Variable) -> Variable {
-        match self {
-            Self::None => return from,
-            Self::Jacobi => script.fuse("Jacobi", |k| k.set(spare, k.get(INVERSE) * k.get(from))),
-            Self::Operator => script.apply(1, from, spare),
-        }
-        spare
-    }
-}
-
-/// What a method is asked to do from the residual in `R`.
-pub(super) struct Cycle<'p> {
-    pub(super) residual: f64,
-    /// The norm of the residual at which to stop.
-    pub(super) target: f64,
-    pub(super) most_iterations: usize,
-    /// Takes the iterations of this cycle and the norm of the residual.
-    pub(super) progress: &'p mut dyn FnMut(usize, f64),
-}
-
-enum Iteration {
-    Recurrence(Recurrence),
-    Gmres(Box<Gmres>),
-}
-
-struct Prepared<T> {
-    machine: Machine<T>,
-    residual: Routine,
-    iteration: Iteration,
-    /// Whether the operators are Hermitian, once CG has failed on them.
-    hermitian: Option<bool>,
-}
-
-/// The right-hand sides in `B`.
-struct Columns {
-    /// The axes that each runs along.
-    axes: Vec<usize>,
-    norms: Vec<f64>,
-}
-
-impl<T: Element> Prepared<T> {
-    /// Puts the true residual in `R`, and gives its norm and the worst relative one of a column.
-    fn measure(&mut self, operators: &mut Operators<'_, T>, columns: &Columns) -> Result<[f64; 2]> {
-        self.machine.run(&mut self.residual, operators)?;
-        let whole = self.machine.read_scalars()?[RR].re.sqrt();
-        if columns.norms.len() == 1 || !whole.is_finite() {
-            return Ok([whole, whole / columns.norms[0]]);
-        }
-        let each = probe::norms(&self.machine.view(R), &columns.axes)?;
-        let pairs = each.iter().zip(&columns.norms).filter(|pair| *pair.1 > 0.0);
-        Ok([whole, pairs.fold(0.0, |worst, (r, b)| (r / b).max(worst))])
-    }
 }
 
 impl<'a, T: Element> Solver<'a, T> {
@@ -175,13 +140,15 @@ impl<'a, T: Element> Solver<'a, T> {
     pub fn new(method: Method, operator: impl Into<Operator<'a, T>>) -> Self {
         let operator = operator.into();
         Self {
-            method,
-            tuning: operator.tuning(),
+            settings: SolverSettings {
+                method,
+                preconditioner: Preconditioning::None,
+                restart: 30,
+                tuning: operator.tuning(),
+            },
             operators: vec![operator],
-            preconditioner: Preconditioning::None,
             rtol: super::default_tolerance(T::DTYPE),
             max_iterations: None,
-            restart: 30,
             progress: None,
             prepared: None,
         }
@@ -190,7 +157,7 @@ impl<'a, T: Element> Solver<'a, T> {
     /// Preconditions with the inverse of the diagonal. The operator must be a matrix.
     pub fn jacobi(mut self) -> Self {
         self.operators.truncate(1);
-        (self.preconditioner, self.prepared) = (Preconditioning::Jacobi, None);
+        (self.settings.preconditioner, self.prepared) = (Preconditioning::Jacobi, None);
         self
     }
 
@@ -198,7 +165,7 @@ impl<'a, T: Element> Solver<'a, T> {
     pub fn preconditioner(mut self, inverse: impl Into<Operator<'a, T>>) -> Self {
         self = self.jacobi();
         self.operators.push(inverse.into());
-        self.preconditioner = Preconditioning::Operator;
+        self.settings.preconditioner = Preconditioning::Operator;
         self
     }
 
@@ -217,14 +184,14 @@ impl<'a, T: Element> Solver<'a, T> {
 
     /// Restarts GMRES after this many iterations, and at least 1. The default is 30.
     pub fn restart(mut self, iterations: usize) -> Self {
-        (self.restart, self.prepared) = (iterations.max(1), None);
+        (self.settings.restart, self.prepared) = (iterations.max(1), None);
         self
     }
 
     /// Times candidate kernels for about this long before the first solve, as
     /// [`Einsum::tune_for`](crate::Einsum::tune_for) does.
     pub fn tune_for(mut self, budget: Duration) -> Self {
-        (self.tuning, self.prepared) = (Some(budget), None);
+        (self.settings.tuning, self.prepared) = (Some(budget), None);
         self
     }
 
@@ -235,20 +202,69 @@ impl<'a, T: Element> Solver<'a, T> {
         self
     }
 
+    /// Changes a matrix that the solver was given by value, and refreshes a preconditioner that was too.
+    /// The plan stays, unless the pattern changes or the scale does by many orders of magnitude.
+    ///
+    /// ```
+    /// # use tensor_ops::{Device, Method, Solver, SparseMatrix, Tensor};
+    /// let (device, mut x) = (Device::best(), 1.0);
+    /// let mut solver = Solver::new(Method::Cg, SparseMatrix::from_triplets(&device, [1, 1], [(0, 0, 1.0)])?);
+    /// for value in [2.0, 4.0] {
+    ///     solver.update(|a| a.set_values(&[value]))?;
+    ///     x = solver.solve(Tensor::full(&device, [1], x)?)?.x.item()?;
+    /// }
+    /// assert_eq!(x, 0.125);
+    /// # Ok::<(), tensor_ops::Error>(())
+    /// ```
+    pub fn update(
+        &mut self,
+        change: impl FnOnce(&mut SparseMatrix<T>) -> Result<()>,
+    ) -> Result<()> {
+        #[cfg_attr(
+            not(feature = "linalg"),
+            expect(unused_variables, reason = "there is no preconditioner to refresh")
+        )]
+        let [Operator(Action::Owned(matrix)), others @ ..] = &mut self.operators[..] else {
+            bail!(Solver: "`update` needs a sparse matrix that the solver was given by value");
+        };
+        let (before, prepared) = (
+            (matrix.pattern().clone(), matrix.device().clone()),
+            self.prepared.take(),
+        );
+        change(matrix)?;
+        #[cfg(feature = "linalg")]
+        if let [Operator(Action::Preconditioner(super::operator::Holding::Owned(own)))] = others {
+            own.refresh(matrix)?;
+        }
+        if let Some(mut prepared) =
+            prepared.filter(|_| (&before.0, &before.1) == (matrix.pattern(), matrix.device()))
+        {
+            self.prepared = prepared
+                .follow(&mut self.operators, self.settings)?
+                .then_some(prepared);
+        }
+        Ok(())
+    }
+
     /// Solves for a right-hand side of any shape that the operator takes. A matrix takes `[rows]`,
     /// or `[rows, ..]` as many right-hand sides, each of which must meet the tolerance. Any other
     /// operator maps the whole tensor, which is then one right-hand side.
     ///
     /// # Errors
     ///
-    /// If shapes or devices do not fit, or Jacobi finds a zero on the diagonal. Failing to converge
+    /// If shapes or devices do not fit, if Jacobi finds a zero on the diagonal, or if CG or MINRES has a
+    /// preconditioner that is plainly not Hermitian. Failing to converge
     /// is not an error but an [`Outcome`].
     pub fn solve<V: Vector<T>>(&mut self, b: V) -> Result<Solution<T, V::Owned>> {
         self.solve_flat(V::flat(&b)?, None)?.like(&b)
     }
 
     /// As [`solve`](Self::solve), starting from `guess`.
-    pub fn solve_from<V: Vector<T>>(&mut self, b: V, guess: impl Vector<T, Owned = V::Owned>) -> Result<Solution<T, V::Owned>> {
+    pub fn solve_from<V: Vector<T>>(
+        &mut self,
+        b: V,
+        guess: impl Vector<T, Owned = V::Owned>,
+    ) -> Result<Solution<T, V::Owned>> {
         let (flat, guess) = (V::flat(&b)?, Flatten::flat(&guess)?);
         if let Some((own, other)) = flat.structure.zip(guess.structure) {
             own.check_same(other, "b and the guess")?;
@@ -256,7 +272,11 @@ impl<'a, T: Element> Solver<'a, T> {
         self.solve_flat(flat, Some(guess.values))?.like(&b)
     }
 
-    fn solve_flat(&mut self, flat: Flat<'_, T>, guess: Option<TensorView<'_, T>>) -> Result<Solution<T>> {
+    fn solve_flat(
+        &mut self,
+        flat: Flat<'_, T>,
+        guess: Option<TensorView<'_, T>>,
+    ) -> Result<Solution<T>> {
         let b = flat.values.clone();
         super::check_tolerance(self.rtol)?;
         if let Some(guess) = guess.as_ref().filter(|guess| guess.shape() != b.shape()) {
@@ -266,28 +286,27 @@ impl<'a, T: Element> Solver<'a, T> {
             )));
         }
         (guess.iter()).try_for_each(|guess| b.device().check_holds(guess.device()))?;
-        let mut solution = Solution {
-            x: Tensor::zeros(b.device(), b.shape())?,
-            outcome: Outcome::Converged,
-            iterations: 0,
-            relative_residual: 0.0,
-            element: PhantomData,
+        let axes = match self.operators[0].matrix_shape() {
+            Some(_) => vec![0],
+            None => Vec::from_iter(0..b.shape().len()),
         };
+        let count = b.shape().iter().skip(axes.len()).product();
+        let mut solution = Solution::zero(
+            Tensor::zeros(b.device(), b.shape())?,
+            if b.layout.len() > 0 { count } else { 0 },
+        );
         if solution.x.is_empty() {
             return self.operators[0].check_matrix(b.shape()).map(|()| solution);
         }
         // After an error the state is unknown, so it is kept only on success.
         let mut prepared = match self.prepared.take().filter(|own| own.machine.suits(&flat)) {
             Some(prepared) => prepared,
-            None => self.prepare(&flat)?,
-        };
-        let axes = match self.operators[0].0 {
-            Action::Matrix(_) => vec![0],
-            _ => Vec::from_iter(0..b.shape().len()),
+            None => Prepared::new(&mut self.operators, &flat, self.settings)?,
         };
         let largest = probe::maxima(&b, &axes)?;
         if !largest.iter().all(|size| size.is_finite()) {
-            (solution.outcome, solution.relative_residual) = (Outcome::NotFinite, f64::NAN);
+            solution.outcome = Outcome::NotFinite;
+            solution.set_residuals(vec![f64::NAN; count]);
         } else if largest.iter().any(|&size| size > 0.0) {
             // A power of two changes no digit, and keeps squares from overflowing or vanishing.
             let scale = |tensor: &TensorView<'_, T>, sign: f64, offset: f64| {
@@ -317,8 +336,8 @@ impl<'a, T: Element> Solver<'a, T> {
             let sizes = probe::maxima(&solution.x.view(), &axes)?;
             if !sizes.into_iter().zip(&largest).all(is_safe) {
                 (prepared.machine).load(X, scale(&solution.x.view(), -1.0, gain)?.view())?;
-                let [_, relative] = prepared.measure(&mut self.operators, &columns)?;
-                solution.relative_residual = relative;
+                solution.set_residuals(prepared.measure(&mut self.operators, &columns)?.1);
+                let relative = solution.relative_residual;
                 if !relative.is_finite() {
                     solution.outcome = Outcome::NotFinite;
                 } else if solution.outcome == Outcome::Converged && relative > self.rtol {
@@ -344,9 +363,9 @@ impl<'a, T: Element> Solver<'a, T> {
         let (mut before, mut claim, mut target) =
             (f64::INFINITY, Outcome::IterationLimit, self.rtol * norm);
         loop {
-            let [residual, relative] = prepared.measure(&mut self.operators, columns)?;
+            let (residual, relative) = prepared.measure(&mut self.operators, columns)?;
             let (machine, operators) = (&mut prepared.machine, &mut self.operators[..]);
-            solution.relative_residual = relative;
+            solution.set_residuals(relative);
             solution.outcome = match claim {
                 _ if solution.relative_residual <= self.rtol => Outcome::Converged,
                 _ if !residual.is_finite() => Outcome::NotFinite,
@@ -381,7 +400,7 @@ impl<'a, T: Element> Solver<'a, T> {
                     continue;
                 }
             };
-            if self.method == Method::Cg && solution.outcome != Outcome::Converged {
+            if self.settings.method.needs_hermitian() && solution.outcome != Outcome::Converged {
                 if prepared.hermitian.is_none() {
                     prepared.hermitian = Some(probe::are_hermitian(machine, operators)?);
                 }
@@ -392,77 +411,15 @@ impl<'a, T: Element> Solver<'a, T> {
             return Ok(());
         }
     }
-
-    fn prepare(&mut self, b: &Flat<'_, T>) -> Result<Prepared<T>> {
-        let length = self.restart.min(b.values.layout.len());
-        let state = match self.method {
-            Method::Gmres => Gmres::state(length)?,
-            Method::Cg | Method::BiCgStab => recurrence::state(self.method, self.preconditioner),
-        };
-        let mut machine = Machine::new(&self.operators, b, state)?;
-        match self.preconditioner {
-            Preconditioning::Jacobi => load_inverse_diagonal(&mut machine, &self.operators)?,
-            _ => probe::balance(&mut machine, &mut self.operators)?,
-        }
-        let mut residual = machine.script();
-        residual.apply(0, X, R);
-        residual.fuse("true residual", |k| {
-            let r = k.get(B) - k.get(R);
-            k.set(R, r);
-            k.set(Variable::Scalar(RR), r.squared());
-        });
-        let (preconditioner, tuning) = (self.preconditioner, self.tuning);
-        let iteration = match self.method {
-            Method::Gmres => Iteration::Gmres(Box::new(Gmres::new(
-                &mut machine,
-                length,
-                preconditioner,
-                tuning,
-            )?)),
-            method => Iteration::Recurrence(Recurrence::new(
-                &mut machine,
-                method,
-                preconditioner,
-                tuning,
-            )?),
-        };
-        Ok(Prepared {
-            hermitian: None,
-            residual: machine.compile(residual, None)?,
-            iteration,
-            machine,
-        })
-    }
-}
-
-/// Also sets the operator's gain, so that its diagonal is centred on 1.
-fn load_inverse_diagonal<T: Element>(
-    machine: &mut Machine<T>,
-    operators: &Operators<'_, T>,
-) -> Result<()> {
-    let Action::Matrix(matrix) = &operators[0].0 else {
-        let text = "Jacobi needs a matrix; give any other operator a `preconditioner`";
-        return Err(Error::Solver(text.to_owned()));
-    };
-    let mut diagonal = einsum("ii->i", [matrix])?;
-    let mut values = diagonal.to_vec()?;
-    let roots = || values.iter().map(|value| value.to_complex().norm().sqrt());
-    let centre = roots().fold(f64::MAX, f64::min) * roots().fold(0.0, f64::max);
-    let gain = probe::gain(T::DTYPE, centre);
-    machine.gains[0] = gain;
-    for (row, value) in values.iter_mut().enumerate() {
-        if *value == T::zeroed() {
-            return Err(Error::ZeroDiagonal { row });
-        }
-        *value = T::from_complex((value.to_complex() * gain * gain).finv());
-    }
-    diagonal.copy_from_slice(&values)?;
-    machine.load(INVERSE, diagonal.view())
 }
 
 impl<T: Element> fmt::Debug for Solver<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Solver({} on {:?})", self.method, self.operators[0])
+        write!(
+            f,
+            "Solver({} on {:?})",
+            self.settings.method, self.operators[0]
+        )
     }
 }
 

@@ -7,17 +7,17 @@ use std::time::Duration;
 use num_complex::Complex64;
 
 use super::kernel::{Geometry, StatePass, Variable};
-use super::operator::{Action, Operator, mixed_kinds};
+use super::operator::{IMAGE, Operator};
 use super::vector::Flat;
 use crate::backend::{Contents, Effort, PlanOptions, Replays, RunMemory, Storage};
 use crate::base::layout::Layout;
 use crate::ir::sectors::Structure;
 use crate::ir::{Buffer, Coefficient, Program};
-use crate::ops::contract::{PLAIN, Scaling};
+use crate::ops::contract::PLAIN;
 use crate::ops::fused::Pass;
-use crate::ops::{Arguments, Call, Op, View};
+use crate::ops::{Arguments, Call, View};
 use crate::runtime::{Arrangement, Executable};
-use crate::{Device, Einsum, Element, Error, Operand, Result, Tensor, TensorView, TensorViewMut};
+use crate::{Device, Element, Error, Result, Tensor, TensorView, TensorViewMut};
 
 /// The work between two convergence checks on the host should take as long as this many launches.
 const LAUNCHES_PER_CHECK: f64 = 1000.0;
@@ -91,33 +91,31 @@ pub(super) struct Machine<T> {
     vectors: Storage,
     scalars: Tensor<T>,
     scratch: (Storage, usize),
-    /// For each operator but a function, its einsum and the position of the vector in that. Its other
-    /// operands are inputs of the program, after those of the operators before it.
-    einsums: Vec<Option<(Call, usize)>>,
+    /// One for each operator, whose inputs follow those of the operators before it.
+    appliers: Vec<Applier>,
 }
 
-/// The operands of every operator, in order.
-fn operands<'a, T: Element>(operators: &Operators<'a, T>) -> Vec<Operand<'a, T>> {
-    let own = operators.iter().flat_map(|operator| match &operator.0 {
-        Action::Matrix(matrix) => std::slice::from_ref(matrix),
-        Action::Einsum { others, .. } => others,
-        Action::Function(_) => &[],
-    });
-    own.cloned().collect()
+enum Applier {
+    /// With the position of the vector.
+    Einsum(Box<Call>, usize),
+    /// Steps from the last of their inputs to their output, with the numbers that the other inputs get.
+    #[cfg(feature = "linalg")]
+    Steps(Program, std::ops::Range<usize>),
+    /// The host calls it.
+    Function,
 }
 
 impl<T: Element> Machine<T> {
     /// Zeroed state for vectors with the device and the shape of `like`, which is not empty.
     pub(super) fn new(
         operators: &Operators<'_, T>,
-        Flat { values: like, structure }: &Flat<'_, T>,
+        Flat {
+            values: like,
+            structure,
+        }: &Flat<'_, T>,
         [vectors, scalars]: [usize; 2],
     ) -> Result<Self> {
-        T::DTYPE.check_floating("a solver")?;
-        if T::DTYPE.size() == 2 {
-            let text = format!("solvers need at least 32 bits, not {}", T::DTYPE);
-            return Err(Error::Solver(text));
-        }
+        super::check_type(T::DTYPE)?;
         let (device, layout) = (like.device(), Layout::row_major(like.shape(), T::DTYPE)?);
         let (dtype, len) = (T::DTYPE, layout.len());
         let geometry = Geometry { dtype, len };
@@ -133,48 +131,35 @@ impl<T: Element> Machine<T> {
             vectors: device.backend().allocate(bytes, Contents::Zeros)?,
             scalars: Tensor::zeros(device, [scalars])?,
             scratch: (device.backend().allocate(0, Contents::Zeros)?, 0),
-            einsums: Vec::new(),
+            appliers: Vec::new(),
         };
         let mut first = 0;
         for operator in operators {
-            let einsum = machine.infer(operator, first)?;
-            machine.einsums.push(einsum);
-            first += operands(std::slice::from_ref(operator)).len();
+            machine.appliers.push(machine.infer(operator, first)?);
+            first += operator.inputs().len();
         }
         Ok(machine)
     }
 
     /// `first` is the number that the first of the operator's own operands gets.
-    fn infer(&self, operator: &Operator<'_, T>, first: usize) -> Result<Option<(Call, usize)>> {
-        let (einsum, position, structures) = match &operator.0 {
-            Action::Function(_) => return Ok(None),
-            Action::Matrix(_) => (Einsum::new("ij,j...->i...")?, 1, &None),
-            Action::Einsum { einsum, position, structures, .. } => (einsum.clone(), *position, structures),
-        };
-        if structures.is_some() != self.structure.is_some() {
-            return Err(mixed_kinds(self.structure.is_some()));
-        }
+    fn infer(&self, operator: &Operator<'_, T>, first: usize) -> Result<Applier> {
+        let (contraction, mut inputs) =
+            (operator.contraction(self.structure.as_ref())?, Vec::new());
         operator.check_matrix(&self.layout.shape)?;
-        let operands = operands(std::slice::from_ref(operator));
-        if position > operands.len() {
-            let (count, text) = (operands.len() + 1, "the operator has no operand");
-            return Err(Error::Solver(format!(
-                "{text} {position}: it has {count}, counted from 0"
-            )));
-        }
-        let mut inputs = Vec::new();
-        for (Operand { input, .. }, index) in operands.iter().zip(first..) {
+        for (input, index) in operator.inputs().iter().zip(first..) {
             self.device.check_holds(input.device)?;
             inputs.push(input.describe(Buffer::Input(index)));
         }
-        inputs.insert(position, self.shaped(Variable::Vector(0)));
-        let op = match structures.clone().zip(self.structure.clone()) {
-            Some((mut structures, own)) => {
-                structures.insert(position, own);
-                Op::contract_blocks(einsum, structures)
-            }
-            None => Op::contract(einsum, Scaling::new(inputs.len(), PLAIN)),
+        #[cfg(feature = "linalg")]
+        if let super::operator::Action::Preconditioner(own) = &operator.0
+            && let Some(steps) = own.program(self.len() / own.order())?
+        {
+            return Ok(Applier::Steps(steps, first..first + inputs.len()));
+        }
+        let Some((op, position)) = contraction else {
+            return Ok(Applier::Function);
         };
+        inputs.insert(position, self.shaped(Variable::Vector(0)));
         let (outputs, scalars) = (
             vec![self.shaped(Variable::Vector(1))],
             PLAIN.map(Coefficient::Constant).into(),
@@ -189,9 +174,9 @@ impl<T: Element> Machine<T> {
         };
         let inferred = call.infer();
         if let Some((own, (image, _))) = self.structure.as_ref().zip(call.op.found()) {
-            own.check_same(image, "the vector and its image")?;
+            own.check_same(image, IMAGE)?;
         }
-        inferred.map(|_| Some((call, position)))
+        inferred.map(|_| Applier::Einsum(Box::new(call), position))
     }
 
     /// A vector of the state, in the shape that the operators take.
@@ -210,17 +195,31 @@ impl<T: Element> Machine<T> {
             Line::Step(call) => return call.lower(program).map(|()| None),
             Line::Apply(application) => *application,
         };
-        let Some((mut call, position)) = self.einsums[operator].clone() else {
-            return Ok(Some(application));
+        let [from, to] = [from, to].map(|vector| self.shaped(vector));
+        let (mut call, position) = match &self.appliers[operator] {
+            Applier::Einsum(call, position) => (call.clone(), *position),
+            #[cfg(feature = "linalg")]
+            Applier::Steps(steps, inputs) => {
+                program.append(steps, &[], |buffer| match buffer {
+                    Buffer::Input(index) if index < inputs.len() => {
+                        (Buffer::Input(inputs.start + index), 0)
+                    }
+                    Buffer::Input(_) => (from.buffer, from.bytes().start),
+                    _ => (to.buffer, to.bytes().start),
+                });
+                return Ok(None);
+            }
+            Applier::Function => return Ok(Some(application)),
         };
-        [call.arguments.inputs[position], call.arguments.outputs[0]] =
-            [from, to].map(|vector| self.shaped(vector));
+        [call.arguments.inputs[position], call.arguments.outputs[0]] = [from, to];
         call.lower(program).map(|()| None)
     }
 
     /// Whether it was made for vectors like this one.
     pub(super) fn suits(&self, Flat { values, structure }: &Flat<'_, T>) -> bool {
-        self.device == *values.device() && self.layout.shape[..] == *values.shape() && self.structure.as_ref() == *structure
+        self.device == *values.device()
+            && self.layout.shape[..] == *values.shape()
+            && self.structure.as_ref() == *structure
     }
 
     pub(super) fn len(&self) -> usize {
@@ -285,7 +284,7 @@ impl<T: Element> Machine<T> {
         routine: &mut Routine,
         operators: &mut Operators<'_, T>,
     ) -> Result<()> {
-        let (backend, inputs) = (self.device.backend(), operands(operators));
+        let backend = self.device.backend();
         for part in &mut routine.parts {
             let (executable, replays) = match part {
                 Stage::Program(executable, replays) => (executable, replays),
@@ -300,14 +299,17 @@ impl<T: Element> Machine<T> {
                     };
                     let (device, layout) = (&self.device, Cow::Borrowed(&self.layout));
                     let x = TensorView::new(device, x.as_bytes(), layout.clone());
-                    if let Action::Function(apply) = &mut operators[operator].0 {
-                        apply(x, TensorViewMut::new(device, y, layout), self.structure.as_ref())?;
-                    }
+                    operators[operator].apply(
+                        x,
+                        TensorViewMut::new(device, y, layout),
+                        self.structure.as_ref(),
+                    )?;
                     continue;
                 }
             };
+            let inputs = Vec::from_iter(operators.iter().flat_map(Operator::inputs));
             let mut memory = RunMemory {
-                inputs: &|index| inputs[index].input.bytes.clone(),
+                inputs: &|index| inputs[index].bytes.clone(),
                 outputs: &mut [self.vectors.bytes_mut(), self.scalars.storage.bytes_mut()],
                 parameters: &[],
                 scratch: self.scratch.0.bytes_mut(),

@@ -4,21 +4,32 @@
 //! a `machine` replays many at a time. The host only reads the scalars in between.
 
 mod arnoldi;
+#[cfg(feature = "linalg")]
+mod eigen;
 mod gmres;
 mod kernel;
 mod lanczos;
 mod linear;
+mod lsqr;
 mod machine;
 mod operator;
+#[cfg(feature = "linalg")]
+mod precondition;
+mod prepared;
 mod probe;
 mod recurrence;
 mod three_term;
 mod tridiagonal;
 mod vector;
 
+#[cfg(feature = "linalg")]
+pub use eigen::{EigenMethod, Eigenpairs, Eigensolver, Evolution, Exponential};
 pub use lanczos::{Eigenpair, Lanczos};
 pub use linear::{Method, Solution, Solver};
+pub use lsqr::Lsqr;
 pub use operator::Operator;
+#[cfg(feature = "linalg")]
+pub use precondition::{Multigrid, Preconditioner};
 pub use vector::Vector;
 
 use crate::base::options::named_variants;
@@ -38,7 +49,7 @@ pub enum Outcome {
     Breakdown,
     /// A NaN or an infinity was given or has arisen.
     NotFinite,
-    /// CG did not converge, and its operator or preconditioner is not Hermitian.
+    /// CG or MINRES did not converge, and its operator or preconditioner is not Hermitian.
     NotHermitian,
 }
 
@@ -58,6 +69,14 @@ type ProgressCallback<'a> = Box<dyn FnMut(usize, f64) + 'a>;
 
 fn default_tolerance(dtype: DType) -> f64 {
     if dtype.is_double() { 1e-8 } else { 1e-5 }
+}
+
+fn check_type(dtype: DType) -> Result<()> {
+    dtype.check_floating("a solver")?;
+    if dtype.size() == 2 {
+        bail!(Solver: "solvers need at least 32 bits, not {dtype}");
+    }
+    Ok(())
 }
 
 fn check_tolerance(tolerance: f64) -> Result<()> {

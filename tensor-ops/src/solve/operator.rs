@@ -4,11 +4,17 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::ir::sectors::Structure;
+use crate::ops::Op;
+use crate::ops::contract::{PLAIN, Scaling};
 use crate::symmetric::SymmetricTensor;
+use crate::tensor::eager::Eager;
+use crate::tensor::operand::Input;
 use crate::{
     AsOperand, Einsum, Element, Error, Operand, Result, SparseMatrix, Tensor, TensorView,
     TensorViewMut, TriangularSolver,
 };
+
+pub(super) const IMAGE: &str = "the vector and its image";
 
 /// It is also given the vectors' blocks, if they are symmetric.
 pub(super) type Function<'a, T> =
@@ -16,12 +22,16 @@ pub(super) type Function<'a, T> =
 
 /// A linear map from tensors of one shape to tensors of the same shape, for a solver to apply.
 ///
-/// A reference to a [`SparseMatrix`] or to a dense matrix converts into one, and so does a
-/// [`TriangularSolver`], as the inverse of its triangle.
+/// A [`SparseMatrix`] or a `Preconditioner` converts into one, and so does a reference to either or to a dense
+/// matrix. A [`TriangularSolver`] does as the inverse of its triangle.
 pub struct Operator<'a, T>(pub(super) Action<'a, T>);
 
 pub(super) enum Action<'a, T> {
     Matrix(Operand<'a, T>),
+    Owned(SparseMatrix<T>),
+    Triangle(&'a mut TriangularSolver<T>),
+    #[cfg(feature = "linalg")]
+    Preconditioner(Holding<'a, super::Preconditioner<T>>),
     Einsum {
         einsum: Einsum,
         position: usize,
@@ -32,7 +42,25 @@ pub(super) enum Action<'a, T> {
     Function(Function<'a, T>),
 }
 
-pub(super) fn mixed_kinds(is_symmetric: bool) -> Error {
+#[cfg(feature = "linalg")]
+pub(super) enum Holding<'a, P> {
+    Borrowed(&'a P),
+    Owned(Box<P>),
+}
+
+#[cfg(feature = "linalg")]
+impl<P> std::ops::Deref for Holding<'_, P> {
+    type Target = P;
+
+    fn deref(&self) -> &P {
+        match self {
+            Self::Borrowed(own) => own,
+            Self::Owned(own) => own,
+        }
+    }
+}
+
+fn mixed_kinds(is_symmetric: bool) -> Error {
     let kinds = [("dense", "symmetric"), ("symmetric", "dense")];
     let (vector, operator) = kinds[usize::from(is_symmetric)];
     err!(Solver: "the vector is {vector}, but the operator takes {operator} ones")
@@ -77,25 +105,39 @@ impl<'a, T: Element> Operator<'a, T> {
 
     /// As [`einsum`](Self::einsum), for vectors that are [symmetric tensors](crate::symmetric). Its result
     /// has the legs and the charge of the vector.
-    pub fn symmetric(einsum: &impl AsRef<Einsum>, position: usize, others: impl IntoIterator<Item = &'a SymmetricTensor<T>>) -> Self {
+    pub fn symmetric(
+        einsum: &impl AsRef<Einsum>,
+        position: usize,
+        others: impl IntoIterator<Item = &'a SymmetricTensor<T>>,
+    ) -> Self {
         let (einsum, others) = (einsum.as_ref().clone(), Vec::from_iter(others));
         if einsum.settings.memory_limit.is_some() && position <= others.len() {
-            return Self::from_symmetric_fn(move |x| einsum.run([&others[..position], &[x], &others[position..]].concat()));
+            return Self::from_symmetric_fn(move |x| {
+                einsum.run([&others[..position], &[x], &others[position..]].concat())
+            });
         }
         Self(Action::Einsum {
             einsum,
             position,
             structures: Some(others.iter().map(|own| own.structure.clone()).collect()),
-            others: others.into_iter().map(|own| own.values.as_operand()).collect(),
+            others: others
+                .into_iter()
+                .map(|own| own.values.as_operand())
+                .collect(),
         })
     }
 
     /// Any function that gives the image of a symmetric tensor, with the same legs and charge.
-    pub fn from_symmetric_fn(mut apply: impl FnMut(&SymmetricTensor<T>) -> Result<SymmetricTensor<T>> + 'a) -> Self {
+    pub fn from_symmetric_fn(
+        mut apply: impl FnMut(&SymmetricTensor<T>) -> Result<SymmetricTensor<T>> + 'a,
+    ) -> Self {
         Self(Action::Function(Box::new(move |x, mut y, structure| {
             let structure = structure.ok_or_else(|| mixed_kinds(false))?;
-            let image = apply(&SymmetricTensor { structure: structure.clone(), values: x.to_tensor()? })?;
-            structure.check_same(&image.structure, "the vector and its image")?;
+            let image = apply(&SymmetricTensor {
+                structure: structure.clone(),
+                values: x.to_tensor()?,
+            })?;
+            structure.check_same(&image.structure, IMAGE)?;
             y.assign(&image.values)
         })))
     }
@@ -114,25 +156,110 @@ impl<'a, T: Element> Operator<'a, T> {
     pub(super) fn tuning(&self) -> Option<Duration> {
         match &self.0 {
             Action::Einsum { einsum, .. } => einsum.settings.tuning,
-            Action::Matrix(_) | Action::Function(_) => None,
+            _ => None,
+        }
+    }
+
+    pub(super) fn matrix(&self) -> Option<Operand<'_, T>> {
+        match &self.0 {
+            Action::Matrix(matrix) => Some(matrix.clone()),
+            Action::Owned(matrix) => Some(matrix.as_operand()),
+            _ => None,
+        }
+    }
+
+    /// Its shape, if it maps each column of a vector alone.
+    pub(super) fn matrix_shape(&self) -> Option<Vec<usize>> {
+        match &self.0 {
+            #[cfg(feature = "linalg")]
+            Action::Preconditioner(own) => Some(vec![own.order(); 2]),
+            _ => self.matrix().map(|own| own.input.shape().to_vec()),
+        }
+    }
+
+    /// The tensors that its steps read, apart from the vector.
+    pub(super) fn inputs(&self) -> Vec<Input<'_>> {
+        match &self.0 {
+            Action::Einsum { others, .. } => others.iter().map(|own| own.input.clone()).collect(),
+            #[cfg(feature = "linalg")]
+            Action::Preconditioner(own) => own.inputs(),
+            _ => Vec::from_iter(self.matrix().map(|own| own.input)),
         }
     }
 
     /// Fails if it is a matrix that does not map tensors of this shape to the same shape.
     pub(super) fn check_matrix(&self, shape: &[usize]) -> Result<()> {
-        match &self.0 {
-            Action::Matrix(own)
-                if shape
-                    .first()
-                    .is_none_or(|&rows| own.input.shape() != [rows; 2]) =>
-            {
-                Err(Error::Shape(format!(
-                    "a solver needs a square matrix with as many rows as the vector, but the shapes are {:?} and {shape:?}",
-                    own.input.shape()
-                )))
-            }
+        match self.matrix_shape() {
+            Some(own) if shape.first().is_none_or(|&rows| own != [rows; 2]) => bail!(Shape:
+                "a solver needs a square matrix with as many rows as the vector, but the shapes are {own:?} and {shape:?}"),
             _ => Ok(()),
         }
+    }
+
+    /// Its einsum, if it is one, and the position of the vector in that.
+    pub(super) fn contraction(&self, structure: Option<&Structure>) -> Result<Option<(Op, usize)>> {
+        let (einsum, position, count, structures) = match &self.0 {
+            Action::Matrix(_) | Action::Owned(_) => (Einsum::new("ij,j...->i...")?, 1, 2, &None),
+            Action::Einsum {
+                einsum,
+                position,
+                others,
+                structures,
+            } => (einsum.clone(), *position, others.len() + 1, structures),
+            _ => return Ok(None),
+        };
+        if position >= count {
+            bail!(Solver: "the operator has no operand {position}: it has {count}, counted from 0");
+        }
+        let op = match (structures, structure) {
+            (None, None) => Op::contract(einsum, Scaling::new(count, PLAIN)),
+            (Some(others), Some(own)) => Op::contract_blocks(
+                einsum,
+                [
+                    &others[..position],
+                    std::slice::from_ref(own),
+                    &others[position..],
+                ]
+                .concat(),
+            ),
+            _ => return Err(mixed_kinds(structure.is_some())),
+        };
+        Ok(Some((op, position)))
+    }
+
+    /// Applies it at once, to a packed vector with these blocks if it has any.
+    pub(super) fn apply(
+        &mut self,
+        x: TensorView<'_, T>,
+        mut y: TensorViewMut<'_, T>,
+        structure: Option<&Structure>,
+    ) -> Result<()> {
+        if let Some((op, position)) = self.contraction(structure)? {
+            let mut inputs = self.inputs();
+            inputs.insert(position, x.as_operand().input);
+            let eager = Eager::op(&op, &inputs, &PLAIN);
+            if let Some(own) = structure {
+                eager
+                    .compile(y.device(), None)?
+                    .structure
+                    .iter()
+                    .try_for_each(|image| own.check_same(image, IMAGE))?;
+            }
+            return eager.write(y.destination());
+        }
+        match &mut self.0 {
+            Action::Function(apply) => apply(x, y, structure),
+            Action::Triangle(solver) => solver.solve_into(x, y),
+            #[cfg(feature = "linalg")]
+            Action::Preconditioner(own) => own.apply_packed(x, y),
+            _ => unreachable!("the others are einsums"),
+        }
+    }
+}
+
+impl<T: Element> From<SparseMatrix<T>> for Operator<'_, T> {
+    fn from(matrix: SparseMatrix<T>) -> Self {
+        Self(Action::Owned(matrix))
     }
 }
 
@@ -150,7 +277,7 @@ impl<'a, T: Element> From<&'a Tensor<T>> for Operator<'a, T> {
 
 impl<'a, T: Element> From<&'a mut TriangularSolver<T>> for Operator<'a, T> {
     fn from(solver: &'a mut TriangularSolver<T>) -> Self {
-        Self::from_fn(|b, x| solver.solve_into(b, x))
+        Self(Action::Triangle(solver))
     }
 }
 
@@ -159,7 +286,12 @@ impl<T> fmt::Debug for Operator<'_, T> {
         match &self.0 {
             Action::Matrix(matrix) => write!(f, "Operator(matrix {:?})", matrix.input.shape()),
             Action::Einsum { einsum, .. } => write!(f, "Operator({einsum})"),
-            Action::Function(_) => f.write_str("Operator(function)"),
+            Action::Owned(matrix) => {
+                write!(f, "Operator(matrix {:?})", matrix.sparsity.pattern.shape())
+            }
+            Action::Function(_) | Action::Triangle(_) => f.write_str("Operator(function)"),
+            #[cfg(feature = "linalg")]
+            Action::Preconditioner(_) => f.write_str("Operator(preconditioner)"),
         }
     }
 }

@@ -1,12 +1,8 @@
 //! Measures vectors and operators, and scales them into the range where squares are safe.
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
 use super::kernel::Variable;
 use super::machine::{Machine, Operators};
-use crate::base::host_memory::host_zeros;
-use crate::{BinaryOp, DType, Element, Result, Tensor, TensorView, UnaryOp, dot, norm};
+use crate::{BinaryOp, DType, Device, Element, Result, Tensor, TensorView, UnaryOp, dot, norm};
 
 /// Probes overwrite these two vectors, which each method fills afresh for every cycle.
 const INPUT: Variable = Variable::Vector(4);
@@ -40,7 +36,7 @@ pub(super) fn gain(dtype: DType, size: f64) -> f64 {
     (-size.min(most).log2() / 2.0).round().exp2()
 }
 
-fn to_host<T: Element>(tensor: Tensor<T>) -> Result<Vec<f64>> {
+pub(super) fn to_host<T: Element>(tensor: Tensor<T>) -> Result<Vec<f64>> {
     let values = tensor.to_vec()?;
     Ok(values.iter().map(|value| value.to_complex().re).collect())
 }
@@ -82,12 +78,15 @@ pub(super) fn scaled<T: Element>(
     halfway.binary(BinaryOp::Multiply, &high).eval()
 }
 
-/// A real vector of random numbers with variance 1, from a fast generator.
+/// Real random numbers with variance 1.
+pub(super) fn noise<T: Element>(device: &Device, shape: &[usize], seed: u64) -> Result<Tensor<T>> {
+    ((Tensor::<T::Real>::random_uniform(device, shape, !seed)? - 0.5) * 12_f64.sqrt())
+        .cast()
+        .eval()
+}
+
 pub(super) fn random<T: Element>(machine: &Machine<T>, seed: u64) -> Result<Tensor<T>> {
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(!seed);
-    let mut values = host_zeros(machine.len())?;
-    values.fill_with(|| T::from_complex(((random.random::<f64>() - 0.5) * 12_f64.sqrt()).into()));
-    Tensor::from_slice(&machine.device, machine.view(INPUT).shape(), &values)
+    noise(&machine.device, machine.view(INPUT).shape(), seed)
 }
 
 /// Applies an operator once.
@@ -126,19 +125,29 @@ pub(super) fn balance<T: Element>(
     Ok(())
 }
 
-/// Whether `⟨u, A·v⟩ = ⟨A·u, v⟩` for each operator and two random vectors, unless a NaN hides it.
+/// How far `⟨u, A·v⟩` is from `⟨A·u, v⟩` for two random vectors, as a fraction of their usual size.
+pub(super) fn skew<T: Element>(
+    machine: &mut Machine<T>,
+    operators: &mut Operators<'_, T>,
+    operator: usize,
+    seed: u64,
+) -> Result<f64> {
+    let (u, v) = (random(machine, 2 * seed)?, random(machine, 2 * seed + 1)?);
+    let mut form = |left: &Tensor<T>, right: &Tensor<T>| -> Result<_> {
+        let image = image(machine, operators, operator, right)?;
+        Ok((dot(left, &image)?.item()?.to_complex(), length(&image)?))
+    };
+    let ((uv, size), (vu, other)) = (form(&u, &v)?, form(&v, &u)?);
+    Ok((uv - vu.conj()).norm() / size.hypot(other))
+}
+
+/// Whether every operator is Hermitian, unless a NaN hides it.
 pub(super) fn are_hermitian<T: Element>(
     machine: &mut Machine<T>,
     operators: &mut Operators<'_, T>,
 ) -> Result<bool> {
-    let (u, v) = (random(machine, 0)?, random(machine, 1)?);
     for operator in 0..operators.len() {
-        let mut form = |left: &Tensor<T>, right: &Tensor<T>| -> Result<_> {
-            let image = image(machine, operators, operator, right)?;
-            Ok((dot(left, &image)?.item()?.to_complex(), length(&image)?))
-        };
-        let ((uv, size), (vu, other)) = (form(&u, &v)?, form(&v, &u)?);
-        if (uv - vu.conj()).norm() > T::DTYPE.epsilon().sqrt() * size.hypot(other) {
+        if skew(machine, operators, operator, 0)? > T::DTYPE.epsilon().sqrt() {
             return Ok(false);
         }
     }

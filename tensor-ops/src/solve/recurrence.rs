@@ -1,12 +1,14 @@
-//! CG and BiCGStab. The device decides when to stop, and from then on an iteration changes nothing.
+//! CG, BiCGStab and MINRES. The device decides when to stop, and from then on an iteration changes nothing.
+
+mod minres;
 
 use std::time::Duration;
 
-use super::Outcome;
 use super::kernel::Variable::{Scalar, Vector};
 use super::kernel::{StatePass, Variable};
-use super::linear::{self, Cycle, Method, Preconditioning, R, SCALARS, VECTORS, X};
 use super::machine::{Machine, Operators, Routine, Script};
+use super::prepared::{self, Cycle, Preconditioning, R, SCALARS, VECTORS, X};
+use super::{Method, Outcome};
 use crate::ops::fused::Symbol;
 use crate::{BinaryOp, Element, Result};
 
@@ -19,7 +21,7 @@ const STATUS: usize = SCALARS;
 const COUNT: usize = SCALARS + 1;
 const LIMIT: Variable = Scalar(SCALARS + 2);
 const TARGET: Variable = Scalar(SCALARS + 3);
-const RR: Variable = Scalar(linear::RR);
+const RR: Variable = Scalar(prepared::RR);
 /// The step along `P` is `RHO / SIGMA`.
 const RHO: Variable = Scalar(SCALARS + 4);
 const SIGMA: Variable = Scalar(SCALARS + 5);
@@ -40,6 +42,7 @@ const OUTCOMES: [Outcome; 4] = [
 pub(super) fn state(method: Method, preconditioner: Preconditioning) -> [usize; 2] {
     let vectors = match (method, preconditioner) {
         (Method::Cg, _) => 2,
+        (Method::Minres, _) => return [VECTORS + 6, SCALARS + minres::SCALARS],
         (_, Preconditioning::None) => 4,
         _ => 6,
     };
@@ -165,6 +168,7 @@ impl Recurrence {
     ) -> Result<Self> {
         let [first, iteration] = match method {
             Method::Cg => [start_cg, cg],
+            Method::Minres => [minres::start, minres::iterate],
             _ => [start_bicgstab, bicgstab],
         };
         let (mut start, mut batch) = (machine.script(), machine.script());
@@ -197,7 +201,7 @@ impl Recurrence {
             machine.run(&mut self.batch, operators)?;
             let scalars = machine.read_scalars()?;
             let iterations = scalars[COUNT].re as usize;
-            (cycle.progress)(iterations, scalars[linear::RR].re.sqrt());
+            (cycle.progress)(iterations, scalars[prepared::RR].re.sqrt());
             if let Some(status) = (scalars[STATUS].re as usize).checked_sub(1) {
                 return Ok((iterations, OUTCOMES[status]));
             }

@@ -22,7 +22,12 @@ impl<T: Element> Factored<T> {
         hermitian: bool,
         method: impl Fn(TensorView<'_, T>) -> Result<Factors<T>> + Sync,
     ) -> Result<Self> {
-        let groups = [rows.to_vec(), (0..a.legs().len()).filter(|axis| !rows.contains(axis)).collect()];
+        let groups = [
+            rows.to_vec(),
+            (0..a.legs().len())
+                .filter(|axis| !rows.contains(axis))
+                .collect(),
+        ];
         let matrix = a.fuse(&groups)?;
         if hermitian {
             if groups[0].len() != groups[1].len() || a.charge() != a.symmetry().zero() {
@@ -46,7 +51,11 @@ impl<T: Element> Factored<T> {
     fn values(&self) -> Vec<&[f64]> {
         let mut values = vec![&[][..]; self.matrix.structure.count()];
         for batch in &self.batches {
-            batch.blocks.iter().zip(&batch.values).for_each(|(&block, own)| values[block] = own);
+            batch
+                .blocks
+                .iter()
+                .zip(&batch.values)
+                .for_each(|(&block, own)| values[block] = own);
         }
         values
     }
@@ -55,10 +64,16 @@ impl<T: Element> Factored<T> {
     fn side(&self, side: usize, kept: &[Vec<usize>]) -> Result<SymmetricTensor<T>> {
         let (whole, symmetry) = (&self.matrix.structure, self.matrix.symmetry());
         let blocks = Vec::from_iter((0..whole.count()).filter(|&block| !kept[block].is_empty()));
-        let sectors = blocks.iter().map(|&block| (whole.charges(block)[0], kept[block].len()));
+        let sectors = blocks
+            .iter()
+            .map(|&block| (whole.charges(block)[0], kept[block].len()));
         let new = Leg::new(symmetry, whole.legs()[0].direction(), sectors)?;
         let structure = match side {
-            0 => Structure::new(symmetry, vec![whole.legs()[0].clone(), new.dual()], symmetry.zero()),
+            0 => Structure::new(
+                symmetry,
+                vec![whole.legs()[0].clone(), new.dual()],
+                symmetry.zero(),
+            ),
             _ => Structure::new(symmetry, vec![new, whole.legs()[1].clone()], whole.charge()),
         };
         let mut factor = SymmetricTensor::allocate(self.matrix.device(), structure?)?;
@@ -67,12 +82,19 @@ impl<T: Element> Factored<T> {
             let (size, strides) = (from.len() / batch.blocks.len(), [from.shape()[2], 1]);
             for (item, block) in batch.blocks.iter().enumerate() {
                 // The factor's blocks are in the order of the matrix's.
-                let Ok(own) = blocks.binary_search(block) else { continue };
-                let (mut shape, mut start) = (factor.structure.shape(own), factor.structure.offset(own));
+                let Ok(own) = blocks.binary_search(block) else {
+                    continue;
+                };
+                let (mut shape, mut start) =
+                    (factor.structure.shape(own), factor.structure.offset(own));
                 let packed = [shape[1], 1];
                 for run in kept[*block].chunk_by(|x, y| x + 1 == *y) {
                     shape[1 - side] = run.len();
-                    list.copy(&shape, (item * size + run[0] * strides[1 - side], &strides), (start, &packed));
+                    list.copy(
+                        &shape,
+                        (item * size + run[0] * strides[1 - side], &strides),
+                        (start, &packed),
+                    );
                     start += run.len() * packed[1 - side];
                 }
             }
@@ -85,17 +107,31 @@ impl<T: Element> Factored<T> {
     }
 
     fn spectrum(&self, values: impl IntoIterator<Item = f64>) -> Result<Tensor<T::Real>> {
-        let values = Vec::from_iter(values.into_iter().map(|value| T::Real::from_complex(value.into())));
+        let values = Vec::from_iter(
+            values
+                .into_iter()
+                .map(|value| T::Real::from_complex(value.into())),
+        );
         Tensor::from_slice(self.matrix.device(), [values.len()], &values)
     }
 
     /// `squares` says whether the weight of a value is its square, or its magnitude.
-    fn truncated(&self, truncation: Truncation, squares: bool) -> Result<Svd<T, SymmetricTensor<T>>> {
+    fn truncated(
+        &self,
+        truncation: Truncation,
+        squares: bool,
+    ) -> Result<Svd<T, SymmetricTensor<T>>> {
         let own = self.values();
-        let mut all = Vec::from_iter((0..own.len()).flat_map(|block| own[block].iter().map(move |&value| (value, block))));
+        let mut all = Vec::from_iter(
+            (0..own.len()).flat_map(|block| own[block].iter().map(move |&value| (value, block))),
+        );
         all.sort_by(|x, y| y.0.abs().total_cmp(&x.0.abs()));
         let mut values = Vec::from_iter(all.iter().map(|pair| pair.0));
-        let discarded_weight = if all.is_empty() { 0.0 } else { truncation.apply(&mut values, squares) };
+        let discarded_weight = if all.is_empty() {
+            0.0
+        } else {
+            truncation.apply(&mut values, squares)
+        };
         let mut kept = Vec::from_iter(all.iter().map(|pair| pair.1).zip(values));
         kept.sort_by_key(|pair| pair.0);
         let mut vectors = vec![Vec::new(); own.len()];
@@ -114,7 +150,13 @@ impl<T: Element> Factored<T> {
             }
             None => {}
         }
-        Ok(Svd { u, s, vh, discarded_weight, discarded_weights: vec![discarded_weight] })
+        Ok(Svd {
+            u,
+            s,
+            vh,
+            discarded_weight,
+            discarded_weights: vec![discarded_weight],
+        })
     }
 }
 
@@ -122,13 +164,24 @@ impl<T: Element> Factored<T> {
 ///
 /// A new leg is the last of the left factor, which is neutral, and its dual is the first of the right one. It
 /// has the charges of the fused rows.
-pub fn qr<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>) -> Result<Qr<T, SymmetricTensor<T>>> {
-    let method = |batch: TensorView<'_, T>| linalg::qr(batch, Matrices::LAST_TWO).map(|own| (own.q, None, own.r));
+pub fn qr<T: Element>(
+    a: &SymmetricTensor<T>,
+    rows: impl AsRef<[usize]>,
+) -> Result<Qr<T, SymmetricTensor<T>>> {
+    let method = |batch: TensorView<'_, T>| {
+        linalg::qr(batch, Matrices::LAST_TWO).map(|own| (own.q, None, own.r))
+    };
     let factored = Factored::new(a, rows.as_ref(), false, method)?;
     let whole = &factored.matrix.structure;
-    let all = (0..whole.count()).map(|block| whole.shape(block)).map(|shape| (0..shape[0].min(shape[1])).collect());
+    let all = (0..whole.count())
+        .map(|block| whole.shape(block))
+        .map(|shape| (0..shape[0].min(shape[1])).collect());
     let all = Vec::from_iter(all);
-    Ok(Qr { q: factored.side(0, &all)?, r: factored.side(1, &all)?, element: std::marker::PhantomData })
+    Ok(Qr {
+        q: factored.side(0, &all)?,
+        r: factored.side(1, &all)?,
+        element: std::marker::PhantomData,
+    })
 }
 
 /// As [`linalg::svd`], with legs as in [`qr`] and one truncation across all sectors. It waits for the values.
@@ -144,21 +197,33 @@ pub fn qr<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>) -> Resu
 /// assert_eq!(split.vh.scale_leg(0, &split.s)?.shape(), [5, 7]);
 /// # Ok::<(), tensor_ops::Error>(())
 /// ```
-pub fn svd<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>, truncation: Truncation) -> Result<Svd<T, SymmetricTensor<T>>> {
+pub fn svd<T: Element>(
+    a: &SymmetricTensor<T>,
+    rows: impl AsRef<[usize]>,
+    truncation: Truncation,
+) -> Result<Svd<T, SymmetricTensor<T>>> {
     truncation.check()?;
-    let method = |batch: TensorView<'_, T>| linalg::svd(batch, Matrices::LAST_TWO, Truncation::NONE).map(|own| (own.u, Some(own.s), own.vh));
+    let method = |batch: TensorView<'_, T>| {
+        linalg::svd(batch, Matrices::LAST_TWO, Truncation::NONE)
+            .map(|own| (own.u, Some(own.s), own.vh))
+    };
     Factored::new(a, rows.as_ref(), false, method)?.truncated(truncation, true)
 }
 
 /// By falling magnitude, so that the zeros of any padding come last.
 fn diagonalized<T: Element>(a: &SymmetricTensor<T>, rows: &[usize]) -> Result<Factored<T>> {
     Factored::new(a, rows, true, |batch| {
-        linalg::truncated_eigh(batch, Matrices::LAST_TWO, Truncation::NONE).map(|own| (own.u, Some(own.s), own.vh))
+        linalg::truncated_eigh(batch, Matrices::LAST_TWO, Truncation::NONE)
+            .map(|own| (own.u, Some(own.s), own.vh))
     })
 }
 
 /// As [`linalg::truncated_eigh`], with results as in [`svd`] and legs as in [`eigh`].
-pub fn truncated_eigh<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>, truncation: Truncation) -> Result<Svd<T, SymmetricTensor<T>>> {
+pub fn truncated_eigh<T: Element>(
+    a: &SymmetricTensor<T>,
+    rows: impl AsRef<[usize]>,
+    truncation: Truncation,
+) -> Result<Svd<T, SymmetricTensor<T>>> {
     truncation.check()?;
     diagonalized(a, rows.as_ref())?.truncated(truncation, false)
 }
@@ -169,7 +234,10 @@ pub fn truncated_eigh<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usiz
 /// # Errors
 ///
 /// Unless the tensor is neutral, and the legs of its columns are the duals of those of its rows.
-pub fn eigh<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>) -> Result<Eigh<T, SymmetricTensor<T>>> {
+pub fn eigh<T: Element>(
+    a: &SymmetricTensor<T>,
+    rows: impl AsRef<[usize]>,
+) -> Result<Eigh<T, SymmetricTensor<T>>> {
     let factored = diagonalized(a, rows.as_ref())?;
     let own = factored.values();
     let orders = Vec::from_iter(own.iter().map(|values| {
@@ -177,6 +245,12 @@ pub fn eigh<T: Element>(a: &SymmetricTensor<T>, rows: impl AsRef<[usize]>) -> Re
         order.sort_by(|&x, &y| values[x].total_cmp(&values[y]));
         order
     }));
-    let values = own.iter().zip(&orders).flat_map(|(values, order)| order.iter().map(|&at| values[at]));
-    Ok(Eigh { values: factored.spectrum(values)?, vectors: factored.side(0, &orders)? })
+    let values = own
+        .iter()
+        .zip(&orders)
+        .flat_map(|(values, order)| order.iter().map(|&at| values[at]));
+    Ok(Eigh {
+        values: factored.spectrum(values)?,
+        vectors: factored.side(0, &orders)?,
+    })
 }

@@ -15,14 +15,35 @@ use crate::tensor::operand::Input;
 use crate::tensor::operand::sealed::OperandList;
 use crate::{AsOperand, Device, Einsum, EinsumKind, EinsumOperands, Element, Error, Result};
 
-fn parts<'a, T: Element>(einsum: &Einsum, tensors: &[&'a SymmetricTensor<T>]) -> (Op, Vec<Input<'a>>) {
-    let op = Op::contract_blocks(einsum.clone(), tensors.iter().map(|own| own.structure.clone()).collect());
-    (op, tensors.iter().map(|own| own.values.as_operand().input).collect())
+fn parts<'a, T: Element>(
+    einsum: &Einsum,
+    tensors: &[&'a SymmetricTensor<T>],
+) -> (Op, Vec<Input<'a>>) {
+    let op = Op::contract_blocks(
+        einsum.clone(),
+        tensors.iter().map(|own| own.structure.clone()).collect(),
+    );
+    (
+        op,
+        tensors
+            .iter()
+            .map(|own| own.values.as_operand().input)
+            .collect(),
+    )
 }
 
 /// The bytes of a run, unless they pass the einsum's limit. Blocks are never sliced.
-fn peak<T: Element>(einsum: &Einsum, operands: &[&SymmetricTensor<T>], result: &Structure, work: &Work) -> Result<usize> {
-    let given: usize = operands.iter().map(|own| own.values.len()).chain([result.len()]).sum();
+fn peak<T: Element>(
+    einsum: &Einsum,
+    operands: &[&SymmetricTensor<T>],
+    result: &Structure,
+    work: &Work,
+) -> Result<usize> {
+    let given: usize = operands
+        .iter()
+        .map(|own| own.values.len())
+        .chain([result.len()])
+        .sum();
     let least = (given * size_of::<T>()).saturating_add(work.scratch_bytes());
     match einsum.settings.memory_limit {
         Some(limit) if limit < least => Err(Error::MemoryLimit { limit, least }),
@@ -31,18 +52,29 @@ fn peak<T: Element>(einsum: &Einsum, operands: &[&SymmetricTensor<T>], result: &
 }
 
 /// Writes `out`, or else gives a new tensor.
-fn run<T: Element>(einsum: &Einsum, tensors: &[&SymmetricTensor<T>], out: Option<&mut SymmetricTensor<T>>) -> Result<Option<SymmetricTensor<T>>> {
+fn run<T: Element>(
+    einsum: &Einsum,
+    tensors: &[&SymmetricTensor<T>],
+    out: Option<&mut SymmetricTensor<T>>,
+) -> Result<Option<SymmetricTensor<T>>> {
     let (op, inputs) = parts(einsum, tensors);
     let eager = Eager::op(&op, &inputs, &[]);
-    let device = out.as_ref().map_or(eager.device(), |out| out.device()).clone();
+    let device = out
+        .as_ref()
+        .map_or(eager.device(), |out| out.device())
+        .clone();
     let (compiled, mut new) = (eager.compile(&device, None)?, None);
-    let structure = compiled.structure.as_ref().expect("the result is symmetric");
+    let structure = compiled
+        .structure
+        .as_ref()
+        .expect("the result is symmetric");
     peak(einsum, tensors, structure, &compiled.work)?;
     let out = match out {
         Some(out) => out,
         None => new.insert(SymmetricTensor::allocate(&device, structure.clone())?),
     };
-    out.structure.check_same(structure, "the output and the result")?;
+    out.structure
+        .check_same(structure, "the output and the result")?;
     eager.run(&compiled, &device, &mut [out.values.storage.bytes_mut()])?;
     Ok(new)
 }
@@ -95,13 +127,20 @@ impl<T: Element> SymmetricPlan<T> {
     fn new(einsum: &Einsum, tensors: &[&SymmetricTensor<T>]) -> Result<Self> {
         let (op, inputs) = parts(einsum, tensors);
         let device = Eager::op(&op, &inputs, &[]).device().clone();
-        tensors.iter().try_for_each(|own| device.check_holds(own.device()))?;
-        let mut call = Call { op, arguments: arguments(&inputs, None) };
+        tensors
+            .iter()
+            .try_for_each(|own| device.check_holds(own.device()))?;
+        let mut call = Call {
+            op,
+            arguments: arguments(&inputs, None),
+        };
         let (_, work) = call.compile(device.backend())?;
         let (result, path) = call.op.found().cloned().expect("it was inferred");
         Ok(Self {
             peak_bytes: peak(einsum, tensors, &result, &work)?,
-            scratch: device.backend().allocate(work.scratch_bytes(), Contents::ForOverwrite)?,
+            scratch: device
+                .backend()
+                .allocate(work.scratch_bytes(), Contents::ForOverwrite)?,
             einsum: einsum.clone(),
             operands: tensors.iter().map(|own| own.structure.clone()).collect(),
             state: RunState::default(),
@@ -114,7 +153,10 @@ impl<T: Element> SymmetricPlan<T> {
     }
 
     /// Computes a new tensor, on the stream of the first operand.
-    pub fn run<K: EinsumKind + SymmetricKind<T>>(&mut self, operands: impl EinsumOperands<K>) -> Result<SymmetricTensor<T>> {
+    pub fn run<K: EinsumKind + SymmetricKind<T>>(
+        &mut self,
+        operands: impl EinsumOperands<K>,
+    ) -> Result<SymmetricTensor<T>> {
         let tensors = listed(&operands);
         let device = tensors.first().map_or(&self.device, |first| first.device());
         let mut out = SymmetricTensor::allocate(device, self.result.clone())?;
@@ -126,17 +168,27 @@ impl<T: Element> SymmetricPlan<T> {
     /// # Errors
     ///
     /// If a tensor's legs, charge or device are not those of the plan.
-    pub fn run_into<K: EinsumKind + SymmetricKind<T>>(&mut self, operands: impl EinsumOperands<K>, out: &mut SymmetricTensor<T>) -> Result<()> {
+    pub fn run_into<K: EinsumKind + SymmetricKind<T>>(
+        &mut self,
+        operands: impl EinsumOperands<K>,
+        out: &mut SymmetricTensor<T>,
+    ) -> Result<()> {
         let tensors = listed(&operands);
         let (expected, found) = (self.operands.len(), tensors.len());
         if expected != found {
             return Err(Error::OperandCount { expected, found });
         }
         for (index, (tensor, planned)) in tensors.iter().zip(&self.operands).enumerate() {
-            self.device.check_holds(tensor.device()).and_then(|()| out.device().check_holds(tensor.device()))?;
-            tensor.structure.check_same(planned, format_args!("operand {index} and that of the plan"))?;
+            self.device
+                .check_holds(tensor.device())
+                .and_then(|()| out.device().check_holds(tensor.device()))?;
+            tensor.structure.check_same(
+                planned,
+                format_args!("operand {index} and that of the plan"),
+            )?;
         }
-        out.structure.check_same(&self.result, "the output and the result")?;
+        out.structure
+            .check_same(&self.result, "the output and the result")?;
         let mut memory = RunMemory {
             inputs: &|index| tensors[index].values.storage.bytes(),
             outputs: &mut [out.values.storage.bytes_mut()],
@@ -144,12 +196,22 @@ impl<T: Element> SymmetricPlan<T> {
             scratch: self.scratch.bytes_mut(),
         };
         let report = self.einsum.report();
-        let (backend, report) = (out.values.device.backend(), report.as_ref().map(|report| report as _));
-        self.work.run(backend, &mut memory, 0..1, Some(&mut self.state), report)
+        let (backend, report) = (
+            out.values.device.backend(),
+            report.as_ref().map(|report| report as _),
+        );
+        self.work
+            .run(backend, &mut memory, 0..1, Some(&mut self.state), report)
     }
 
     /// `out = alpha · einsum(operands) + beta · out`, through a new tensor. If `beta` is zero, `out` is not read.
-    pub fn run_scaled_into<K: EinsumKind + SymmetricKind<T>>(&mut self, alpha: T::Scalar, operands: impl EinsumOperands<K>, beta: T::Scalar, out: &mut SymmetricTensor<T>) -> Result<()> {
+    pub fn run_scaled_into<K: EinsumKind + SymmetricKind<T>>(
+        &mut self,
+        alpha: T::Scalar,
+        operands: impl EinsumOperands<K>,
+        beta: T::Scalar,
+        out: &mut SymmetricTensor<T>,
+    ) -> Result<()> {
         out.accumulate(&self.run(operands)?, [alpha, beta])
     }
 
@@ -182,8 +244,20 @@ impl<T> AsRef<Einsum> for SymmetricPlan<T> {
 
 impl<T: Element> fmt::Display for SymmetricPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} in {} on {}\n{}", self.einsum, T::DTYPE, self.device, self.work.steps())?;
-        write!(f, "{:.2e} flops, {} bytes at the peak", self.flops(), self.peak_bytes)
+        writeln!(
+            f,
+            "{} in {} on {}\n{}",
+            self.einsum,
+            T::DTYPE,
+            self.device,
+            self.work.steps()
+        )?;
+        write!(
+            f,
+            "{:.2e} flops, {} bytes at the peak",
+            self.flops(),
+            self.peak_bytes
+        )
     }
 }
 

@@ -6,24 +6,49 @@ use crate::ir::sectors::{Fusion, PerLeg, Structure, packed_strides};
 use crate::{Element, Result};
 
 /// The structure in which each group of the axes of `apart` is one leg, and the copies to it or from it.
-fn regrouped(apart: &Structure, groups: &[Vec<usize>], fusions: &[Fusion], fuses: bool) -> Result<(Structure, JobList)> {
+fn regrouped(
+    apart: &Structure,
+    groups: &[Vec<usize>],
+    fusions: &[Fusion],
+    fuses: bool,
+) -> Result<(Structure, JobList)> {
     let legs = fusions.iter().map(|fusion| fusion.leg.clone()).collect();
     let fused = Structure::new(apart.symmetry(), legs, apart.charge())?;
-    let axes = if fuses { groups.concat() } else { (0..apart.legs().len()).collect() };
+    let axes = if fuses {
+        groups.concat()
+    } else {
+        (0..apart.legs().len()).collect()
+    };
     let mut list = JobList::new(axes.len().max(1), 0);
     for block in 0..apart.count() {
         let (shape, sectors) = (apart.shape(block), apart.sectors(block));
-        let choice = |group: &[usize]| group.iter().fold(0, |choice, &axis| choice * apart.legs()[axis].sectors().len() + sectors[axis] as usize);
-        let places = Vec::from_iter(groups.iter().zip(fusions).map(|(group, fusion)| fusion.places[choice(group)]));
-        let whole = fused.find(places.iter().map(|place| place[0])).expect("fusing conserves charges");
+        let choice = |group: &[usize]| {
+            group.iter().fold(0, |choice, &axis| {
+                choice * apart.legs()[axis].sectors().len() + sectors[axis] as usize
+            })
+        };
+        let places = Vec::from_iter(
+            groups
+                .iter()
+                .zip(fusions)
+                .map(|(group, fusion)| fusion.places[choice(group)]),
+        );
+        let whole = fused
+            .find(places.iter().map(|place| place[0]))
+            .expect("fusing conserves charges");
         let (mut start, mut within) = (fused.offset(whole), shape.clone());
-        for ((group, place), mut stride) in groups.iter().zip(&places).zip(packed_strides(&fused.shape(whole))) {
+        for ((group, place), mut stride) in groups
+            .iter()
+            .zip(&places)
+            .zip(packed_strides(&fused.shape(whole)))
+        {
             start += place[1] * stride;
             for &axis in group.iter().rev() {
                 stride *= std::mem::replace(&mut within[axis], stride);
             }
         }
-        let [shape, own, within] = [&shape, &packed_strides(&shape), &within].map(|each| PerLeg::from_iter(axes.iter().map(|&axis| each[axis])));
+        let [shape, own, within] = [&shape, &packed_strides(&shape), &within]
+            .map(|each| PerLeg::from_iter(axes.iter().map(|&axis| each[axis])));
         let ends = [(apart.offset(block), &own[..]), (start, &within[..])];
         list.copy(&shape, ends[usize::from(!fuses)], ends[usize::from(fuses)]);
     }
@@ -37,9 +62,19 @@ impl<T: Element> SymmetricTensor<T> {
     /// A fused sector holds its parts' blocks one after another, so its indices are a permutation of those
     /// that a dense reshape gives. Dual legs fuse to dual legs.
     pub fn fuse(&self, groups: impl IntoIterator<Item: AsRef<[usize]>>) -> Result<Self> {
-        let groups = Vec::from_iter(groups.into_iter().take(crate::base::limits::AXES).map(|group| group.as_ref().to_vec()));
+        let groups = Vec::from_iter(
+            groups
+                .into_iter()
+                .take(crate::base::limits::AXES)
+                .map(|group| group.as_ref().to_vec()),
+        );
         self.check_order(&groups.concat())?;
-        let fusion = |group: &Vec<usize>| Fusion::new(self.symmetry(), &Vec::from_iter(group.iter().map(|&axis| self.legs()[axis].clone())));
+        let fusion = |group: &Vec<usize>| {
+            Fusion::new(
+                self.symmetry(),
+                &Vec::from_iter(group.iter().map(|&axis| self.legs()[axis].clone())),
+            )
+        };
         let fusions = groups.iter().map(fusion).collect::<Result<Vec<_>>>()?;
         let (structure, list) = regrouped(&self.structure, &groups, &fusions, true)?;
         let mut fused = Self::allocate(self.device(), structure)?;
@@ -60,10 +95,20 @@ impl<T: Element> SymmetricTensor<T> {
             bail!(Symmetry: "leg {axis} and the fusion of its parts differ: {problem}");
         }
         let (before, after) = (&self.legs()[..axis], &self.legs()[axis + 1..]);
-        let apart = Structure::new(self.symmetry(), [before, parts, after].concat(), self.charge())?;
-        let single = |(axis, leg): (usize, &Leg)| Ok((vec![axis], Fusion::new(leg.symmetry(), std::slice::from_ref(leg))?));
+        let apart = Structure::new(
+            self.symmetry(),
+            [before, parts, after].concat(),
+            self.charge(),
+        )?;
+        let single = |(axis, leg): (usize, &Leg)| {
+            Ok((
+                vec![axis],
+                Fusion::new(leg.symmetry(), std::slice::from_ref(leg))?,
+            ))
+        };
         let others = (0..).zip(before).chain((axis + parts.len()..).zip(after));
-        let (mut groups, mut fusions): (Vec<_>, Vec<_>) = others.map(single).collect::<Result<_>>()?;
+        let (mut groups, mut fusions): (Vec<_>, Vec<_>) =
+            others.map(single).collect::<Result<_>>()?;
         groups.insert(axis, (axis..axis + parts.len()).collect());
         fusions.insert(axis, fusion);
         let (_, list) = regrouped(&apart, &groups, &fusions, false)?;

@@ -9,11 +9,17 @@ use crate::tensor::operand::sealed::{ListKind, Listed, OperandList};
 pub struct Charged<T>(T);
 
 pub trait SymmetricKind<T>: ListKind {
-    fn tensor<'s>(entry: Self::Entry<'s>) -> &'s SymmetricTensor<T> where Self: 's;
+    fn tensor<'s>(entry: Self::Entry<'s>) -> &'s SymmetricTensor<T>
+    where
+        Self: 's;
 }
 
-pub(super) fn listed<'s, T, K: SymmetricKind<T> + 's, L: OperandList<K>>(list: &'s L) -> Vec<&'s SymmetricTensor<T>> {
-    (0..L::operand_count(list)).map(|index| K::tensor(L::operand_at(list, index))).collect()
+pub(super) fn listed<'s, T, K: SymmetricKind<T> + 's, L: OperandList<K>>(
+    list: &'s L,
+) -> Vec<&'s SymmetricTensor<T>> {
+    (0..L::operand_count(list))
+        .map(|index| K::tensor(L::operand_at(list, index)))
+        .collect()
 }
 
 macro_rules! kinds {

@@ -35,18 +35,27 @@ pub(super) fn factor<T: Element>(
         }
     }
     groups.retain(|blocks| !blocks.is_empty());
-    groups.sort_by_key(|blocks| std::cmp::Reverse(structure.shape(blocks[0]).iter().product::<usize>()));
+    groups.sort_by_key(|blocks| {
+        std::cmp::Reverse(structure.shape(blocks[0]).iter().product::<usize>())
+    });
     let streams = matrix.device().side_streams(groups.len())?;
     // Each has a thread, because a decomposition waits for its stream.
-    let batches = groups.into_par_iter().with_max_len(1).enumerate().map(|(index, blocks)| {
-        let device = &streams[index % streams.len()];
-        let charges = Vec::from_iter(blocks.iter().map(|&block| structure.charges(block)[0]));
-        let batch = batch(matrix, device, blocks, &method).and_then(|batch| device.synchronize().map(|()| batch));
-        batch.map_err(|error| match error {
-            crate::Error::Decomposition(cause) => err!(Decomposition: "in the sectors {charges:?}, {cause}"),
-            other => other,
-        })
-    });
+    let batches = groups
+        .into_par_iter()
+        .with_max_len(1)
+        .enumerate()
+        .map(|(index, blocks)| {
+            let device = &streams[index % streams.len()];
+            let charges = Vec::from_iter(blocks.iter().map(|&block| structure.charges(block)[0]));
+            let batch = batch(matrix, device, blocks, &method)
+                .and_then(|batch| device.synchronize().map(|()| batch));
+            batch.map_err(|error| match error {
+                crate::Error::Decomposition(cause) => {
+                    err!(Decomposition: "in the sectors {charges:?}, {cause}")
+                }
+                other => other,
+            })
+        });
     Vec::from_par_iter(batches).into_iter().collect()
 }
 
@@ -58,14 +67,25 @@ fn batch<T: Element>(
 ) -> Result<SectorBatch<T>> {
     let shapes = Vec::from_iter(blocks.iter().map(|&block| matrix.structure.shape(block)));
     let [m, n] = [0, 1].map(|axis| shapes.iter().map(|shape| shape[axis]).fold(0, usize::max));
-    let (mut padded, mut list) = (Tensor::zeros(device, [blocks.len(), m, n])?, JobList::new(2, 0));
+    let (mut padded, mut list) = (
+        Tensor::zeros(device, [blocks.len(), m, n])?,
+        JobList::new(2, 0),
+    );
     for (item, (&block, shape)) in blocks.iter().zip(&shapes).enumerate() {
-        list.copy(shape, (matrix.structure.offset(block), &[shape[1], 1]), (item * m * n, &[n, 1]));
+        list.copy(
+            shape,
+            (matrix.structure.offset(block), &[shape[1], 1]),
+            (item * m * n, &[n, 1]),
+        );
     }
     moves::run(list, &[matrix.values.view()], &mut padded)?;
     let (mut left, values, mut right) = method(padded.view())?;
     let Some(values) = values else {
-        return Ok(SectorBatch { blocks, sides: [left, right], values: Vec::new() });
+        return Ok(SectorBatch {
+            blocks,
+            sides: [left, right],
+            values: Vec::new(),
+        });
     };
     // The vector of a value near zero may reach into the padding. Without that part, a QR makes it a unit
     // vector again, and leaves the others as they are.
@@ -76,11 +96,20 @@ fn batch<T: Element>(
     };
     if shapes.iter().any(|shape| shape[..] != [m, n]) {
         left = confined(left.view(), 0)?;
-        right = confined(right.permute([0, 2, 1])?, 1)?.permute([0, 2, 1])?.to_tensor()?;
+        right = confined(right.permute([0, 2, 1])?, 1)?
+            .permute([0, 2, 1])?
+            .to_tensor()?;
     }
     let values = values.to_vec()?;
     let values = values.chunks(m.min(n)).zip(&shapes).map(|(values, shape)| {
-        values[..shape[0].min(shape[1])].iter().map(|value| value.to_complex().re).collect()
+        values[..shape[0].min(shape[1])]
+            .iter()
+            .map(|value| value.to_complex().re)
+            .collect()
     });
-    Ok(SectorBatch { values: values.collect(), blocks, sides: [left, right] })
+    Ok(SectorBatch {
+        values: values.collect(),
+        blocks,
+        sides: [left, right],
+    })
 }

@@ -7,7 +7,9 @@ use crate::backend::Contents;
 use crate::base::Layout;
 use crate::ir::grouped::JobList;
 use crate::ir::sectors::{PerLeg, Structure, check_type, packed_strides};
-use crate::{AsOperand, Device, Einsum, Element, Error, Expr, Result, Tensor, TensorView, TensorViewMut};
+use crate::{
+    AsOperand, Device, Einsum, Element, Error, Expr, Result, Tensor, TensorView, TensorViewMut,
+};
 
 /// A tensor with [legs](Leg) and a total charge, in f32, f64 or their complex types.
 ///
@@ -20,10 +22,15 @@ pub struct SymmetricTensor<T> {
     pub(crate) values: Tensor<T>,
 }
 
-pub(super) fn structure_of<T: Element>(legs: impl IntoIterator<Item = Leg>, charge: impl Into<Charge>) -> Result<Structure> {
+pub(super) fn structure_of<T: Element>(
+    legs: impl IntoIterator<Item = Leg>,
+    charge: impl Into<Charge>,
+) -> Result<Structure> {
     check_type(T::DTYPE)?;
     let legs = Vec::from_iter(legs.into_iter().take(crate::base::limits::AXES));
-    let first = legs.first().ok_or_else(|| err!(Symmetry: "a new tensor needs a leg, which gives its symmetry"))?;
+    let first = legs
+        .first()
+        .ok_or_else(|| err!(Symmetry: "a new tensor needs a leg, which gives its symmetry"))?;
     Structure::new(first.symmetry(), legs, charge.into())
 }
 
@@ -31,7 +38,10 @@ impl<T: Element> SymmetricTensor<T> {
     /// Its values are all to be overwritten.
     pub(super) fn allocate(device: &Device, structure: Structure) -> Result<Self> {
         let layout = Layout::row_major(&[structure.len()], T::DTYPE)?;
-        Ok(Self { values: Tensor::allocate(device, layout, Contents::ForOverwrite)?, structure })
+        Ok(Self {
+            values: Tensor::allocate(device, layout, Contents::ForOverwrite)?,
+            structure,
+        })
     }
 
     /// A tensor of zeros.
@@ -39,21 +49,44 @@ impl<T: Element> SymmetricTensor<T> {
     /// # Errors
     ///
     /// If there is no leg, if the legs and the charge differ in their symmetry, or if `T` is not one of the four types.
-    pub fn zeros(device: &Device, legs: impl IntoIterator<Item = Leg>, charge: impl Into<Charge>) -> Result<Self> {
+    pub fn zeros(
+        device: &Device,
+        legs: impl IntoIterator<Item = Leg>,
+        charge: impl Into<Charge>,
+    ) -> Result<Self> {
         let structure = structure_of::<T>(legs, charge)?;
-        Ok(Self { values: Tensor::zeros(device, [structure.len()])?, structure })
+        Ok(Self {
+            values: Tensor::zeros(device, [structure.len()])?,
+            structure,
+        })
     }
 
     /// Its blocks hold the values of [`Tensor::random_normal`].
-    pub fn random_normal(device: &Device, legs: impl IntoIterator<Item = Leg>, charge: impl Into<Charge>, seed: u64) -> Result<Self> {
+    pub fn random_normal(
+        device: &Device,
+        legs: impl IntoIterator<Item = Leg>,
+        charge: impl Into<Charge>,
+        seed: u64,
+    ) -> Result<Self> {
         let structure = structure_of::<T>(legs, charge)?;
-        Ok(Self { values: Tensor::random_normal(device, [structure.len()], seed)?, structure })
+        Ok(Self {
+            values: Tensor::random_normal(device, [structure.len()], seed)?,
+            structure,
+        })
     }
 
     /// Its blocks hold the values of [`Tensor::random_uniform`].
-    pub fn random_uniform(device: &Device, legs: impl IntoIterator<Item = Leg>, charge: impl Into<Charge>, seed: u64) -> Result<Self> {
+    pub fn random_uniform(
+        device: &Device,
+        legs: impl IntoIterator<Item = Leg>,
+        charge: impl Into<Charge>,
+        seed: u64,
+    ) -> Result<Self> {
         let structure = structure_of::<T>(legs, charge)?;
-        Ok(Self { values: Tensor::random_uniform(device, [structure.len()], seed)?, structure })
+        Ok(Self {
+            values: Tensor::random_uniform(device, [structure.len()], seed)?,
+            structure,
+        })
     }
 
     /// Calls `value` on the host with the charges of each block, and the indices of each element within that.
@@ -64,14 +97,20 @@ impl<T: Element> SymmetricTensor<T> {
         mut value: impl FnMut(&[Charge], &[usize]) -> T,
     ) -> Result<Self> {
         let structure = structure_of::<T>(legs, charge)?;
-        let (mut next, mut charges, mut shape, mut indices) = (0, Vec::new(), PerLeg::new(), PerLeg::new());
+        let (mut next, mut charges, mut shape, mut indices) =
+            (0, Vec::new(), PerLeg::new(), PerLeg::new());
         let values = Tensor::from_fn(device, [structure.len()], |at| {
             if at[0] == structure.offset(next) {
                 (charges, shape, next) = (structure.charges(next), structure.shape(next), next + 1);
             }
             let within = at[0] - structure.offset(next - 1);
             indices.clear();
-            indices.extend(packed_strides(&shape).iter().zip(&shape).map(|(stride, extent)| within / stride % extent));
+            indices.extend(
+                packed_strides(&shape)
+                    .iter()
+                    .zip(&shape)
+                    .map(|(stride, extent)| within / stride % extent),
+            );
             value(&charges, &indices)
         })?;
         Ok(Self { structure, values })
@@ -84,7 +123,10 @@ impl<T: Element> SymmetricTensor<T> {
         if expected != found {
             bail!(ShapeMismatch { expected: expected, found: found }: "the blocks need values of shape {expected:?}, not {found:?}");
         }
-        Ok(SymmetricTensor { structure: self.structure.clone(), values })
+        Ok(SymmetricTensor {
+            structure: self.structure.clone(),
+            values,
+        })
     }
 
     /// A copy on `device`, which may be its own.
@@ -131,7 +173,12 @@ impl<T: Element> SymmetricTensor<T> {
     pub fn blocks(&self) -> impl Iterator<Item = (Vec<Charge>, TensorView<'_, T>)> {
         (0..self.structure.count()).map(|block| {
             let layout = self.layout(&self.structure.shape(block), self.structure.offset(block));
-            (self.structure.charges(block), self.values.view().with_layout(layout.expect("a block is no larger than all")))
+            (
+                self.structure.charges(block),
+                self.values
+                    .view()
+                    .with_layout(layout.expect("a block is no larger than all")),
+            )
         })
     }
 
@@ -141,14 +188,19 @@ impl<T: Element> SymmetricTensor<T> {
 
     fn locate(&self, charges: impl IntoIterator<Item: Into<Charge>>) -> Result<Layout> {
         let (symmetry, legs) = (self.symmetry(), self.legs());
-        let charges = charges.into_iter().take(legs.len() + 1).map(|charge| symmetry.admit(charge.into()));
+        let charges = charges
+            .into_iter()
+            .take(legs.len() + 1)
+            .map(|charge| symmetry.admit(charge.into()));
         let charges = charges.collect::<Result<Vec<_>>>()?;
         if charges.len() != legs.len() {
             bail!(Symmetry: "a block needs a charge for each of the {} legs", legs.len());
         }
         let (mut sectors, mut shape, mut total) = (PerLeg::new(), PerLeg::new(), symmetry.zero());
         for (axis, (leg, charge)) in legs.iter().zip(&charges).enumerate() {
-            let sector = leg.position(*charge).ok_or_else(|| err!(Symmetry: "leg {axis} lacks charge {charge}"))?;
+            let sector = leg
+                .position(*charge)
+                .ok_or_else(|| err!(Symmetry: "leg {axis} lacks charge {charge}"))?;
             sectors.push(sector);
             shape.push(leg.sectors()[sector].1);
             total = symmetry.add(total, leg.direction().sign(), charge);
@@ -156,7 +208,12 @@ impl<T: Element> SymmetricTensor<T> {
         if total != self.charge() {
             bail!(Symmetry: "block {charges:?} is forbidden: its charges make {total}, not {}", self.charge());
         }
-        self.layout(&shape, self.structure.find(sectors).map_or(0, |block| self.structure.offset(block)))
+        self.layout(
+            &shape,
+            self.structure
+                .find(sectors)
+                .map_or(0, |block| self.structure.offset(block)),
+        )
     }
 
     /// The block with this charge on each leg.
@@ -164,12 +221,18 @@ impl<T: Element> SymmetricTensor<T> {
     /// # Errors
     ///
     /// If a leg lacks its charge, or the block is forbidden.
-    pub fn block(&self, charges: impl IntoIterator<Item: Into<Charge>>) -> Result<TensorView<'_, T>> {
+    pub fn block(
+        &self,
+        charges: impl IntoIterator<Item: Into<Charge>>,
+    ) -> Result<TensorView<'_, T>> {
         Ok(self.values.view().with_layout(self.locate(charges)?))
     }
 
     /// The same, to write.
-    pub fn block_mut(&mut self, charges: impl IntoIterator<Item: Into<Charge>>) -> Result<TensorViewMut<'_, T>> {
+    pub fn block_mut(
+        &mut self,
+        charges: impl IntoIterator<Item: Into<Charge>>,
+    ) -> Result<TensorViewMut<'_, T>> {
         let layout = self.locate(charges)?;
         Ok(self.values.view_mut().with_layout(layout))
     }
@@ -177,7 +240,9 @@ impl<T: Element> SymmetricTensor<T> {
     /// The one value of a tensor whose legs all have extent 1, such as the result of a full contraction.
     pub fn item(&self) -> Result<T> {
         match self.shape() {
-            shape if shape.iter().all(|&extent| extent == 1) => Ok(self.values.to_vec()?.pop().unwrap_or_else(T::zeroed)),
+            shape if shape.iter().all(|&extent| extent == 1) => {
+                Ok(self.values.to_vec()?.pop().unwrap_or_else(T::zeroed))
+            }
             shape => bail!(Shape: "`item` needs one element, but the shape is {shape:?}"),
         }
     }
@@ -185,12 +250,22 @@ impl<T: Element> SymmetricTensor<T> {
     /// The complex conjugate, whose legs are the duals and whose total charge is the opposite.
     pub fn conj(&self) -> Result<Self> {
         let (symmetry, legs) = (self.symmetry(), self.legs().iter().map(Leg::dual).collect());
-        let structure = Structure::new(symmetry, legs, symmetry.add(symmetry.zero(), -1, &self.charge()))?;
-        Ok(Self { structure, values: self.values.conj().to_tensor()? })
+        let structure = Structure::new(
+            symmetry,
+            legs,
+            symmetry.add(symmetry.zero(), -1, &self.charge()),
+        )?;
+        Ok(Self {
+            structure,
+            values: self.values.conj().to_tensor()?,
+        })
     }
 
     pub(super) fn leg(&self, axis: usize) -> Result<&Leg> {
-        self.legs().get(axis).ok_or_else(|| Error::AxisOutOfRange { axis, shape: self.shape() })
+        self.legs().get(axis).ok_or_else(|| Error::AxisOutOfRange {
+            axis,
+            shape: self.shape(),
+        })
     }
 
     /// Fails unless `axes` names each leg once.
@@ -201,7 +276,8 @@ impl<T: Element> SymmetricTensor<T> {
     /// A copy whose leg `i` is this one's `axes[i]`.
     pub fn permute(&self, axes: impl AsRef<[usize]>) -> Result<Self> {
         self.check_order(axes.as_ref())?;
-        Einsum::from_labels([Vec::from_iter(0..self.legs().len())], Some(axes.as_ref()))?.run([self])
+        Einsum::from_labels([Vec::from_iter(0..self.legs().len())], Some(axes.as_ref()))?
+            .run([self])
     }
 
     /// Sums over the diagonal of two legs, of which one is the dual of the other.
@@ -216,25 +292,33 @@ impl<T: Element> SymmetricTensor<T> {
 
     /// The sum with a tensor that has the same legs and charge.
     pub fn add(&self, other: &Self) -> Result<Self> {
-        self.structure.check_same(&other.structure, "the tensors to add")?;
+        self.structure
+            .check_same(&other.structure, "the tensors to add")?;
         self.with_values((&self.values + &other.values).eval()?)
     }
 
     /// The difference, as for [`add`](Self::add).
     pub fn subtract(&self, other: &Self) -> Result<Self> {
-        self.structure.check_same(&other.structure, "the tensors to subtract")?;
+        self.structure
+            .check_same(&other.structure, "the tensors to subtract")?;
         self.with_values((&self.values - &other.values).eval()?)
     }
 
     /// `self += alpha · x`, where `alpha` is a number, or a tensor without axes.
     pub fn axpy<'a>(&mut self, alpha: impl Into<Expr<'a, T>>, x: &'a Self) -> Result<()> {
-        self.structure.check_same(&x.structure, "the tensors to add")?;
+        self.structure
+            .check_same(&x.structure, "the tensors to add")?;
         self.values.axpy(alpha, &x.values)
     }
 
     /// A copy times a number, or times a tensor without axes.
     pub fn scale<'a>(&'a self, factor: impl Into<Expr<'a, T>>) -> Result<Self> {
-        self.with_values(self.values.expr().binary(crate::BinaryOp::Multiply, factor).eval()?)
+        self.with_values(
+            self.values
+                .expr()
+                .binary(crate::BinaryOp::Multiply, factor)
+                .eval()?,
+        )
     }
 
     /// A copy in which each index of one leg is multiplied by its own factor, such as a singular value.
@@ -251,19 +335,40 @@ impl<T: Element> SymmetricTensor<T> {
         let (structure, starts, mut list) = (&self.structure, leg.starts(), JobList::new(3, 0));
         for block in 0..structure.count() {
             let (shape, offset) = (structure.shape(block), structure.offset(block));
-            let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|extents| extents.iter().product());
-            list.job(offset, [[outer, shape[axis] * inner], [shape[axis], inner], [inner, 1]]);
+            let [outer, inner] =
+                [&shape[..axis], &shape[axis + 1..]].map(|extents| extents.iter().product());
+            list.job(
+                offset,
+                [
+                    [outer, shape[axis] * inner],
+                    [shape[axis], inner],
+                    [inner, 1],
+                ],
+            );
             let start = starts[structure.sectors(block)[axis] as usize];
-            list.term([offset, start], [[shape[axis] * inner, 0], [inner, 1], [1, 0]], &[]);
+            list.term(
+                [offset, start],
+                [[shape[axis] * inner, 0], [inner, 1], [1, 0]],
+                &[],
+            );
         }
-        let (factors, mut scaled) = (factors.cast::<T>().eval()?, Self::allocate(self.device(), structure.clone())?);
-        moves::run(list, &[self.values.view(), factors.view()], &mut scaled.values).map(|()| scaled)
+        let (factors, mut scaled) = (
+            factors.cast::<T>().eval()?,
+            Self::allocate(self.device(), structure.clone())?,
+        );
+        moves::run(
+            list,
+            &[self.values.view(), factors.view()],
+            &mut scaled.values,
+        )
+        .map(|()| scaled)
     }
 
     /// The sum of the products of this tensor's conjugated elements with those of one that has the same
     /// legs and charge, as [`dot`](crate::dot) gives it.
     pub fn dot(&self, other: &Self) -> Result<Tensor<T>> {
-        self.structure.check_same(&other.structure, "the tensors of a dot product")?;
+        self.structure
+            .check_same(&other.structure, "the tensors of a dot product")?;
         crate::dot(&self.values, &other.values)
     }
 
@@ -273,8 +378,13 @@ impl<T: Element> SymmetricTensor<T> {
     }
 
     /// `self = alpha · product + beta · self`, which is not read if `beta` is zero.
-    pub(super) fn accumulate(&mut self, product: &Self, [alpha, beta]: [T::Scalar; 2]) -> Result<()> {
-        self.structure.check_same(&product.structure, "the output and the result")?;
+    pub(super) fn accumulate(
+        &mut self,
+        product: &Self,
+        [alpha, beta]: [T::Scalar; 2],
+    ) -> Result<()> {
+        self.structure
+            .check_same(&product.structure, "the output and the result")?;
         Einsum::new("i->i")?.run_scaled_into(alpha, [&product.values], beta, &mut self.values)
     }
 }
@@ -282,8 +392,18 @@ impl<T: Element> SymmetricTensor<T> {
 impl<T: Element> fmt::Debug for SymmetricTensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (symmetry, charge, blocks) = (self.symmetry(), self.charge(), self.structure.count());
-        write!(f, "SymmetricTensor({} {:?} on {}, ", T::DTYPE, self.shape(), self.device())?;
-        write!(f, "{symmetry} charge {charge}, {} elements in {blocks} block(s))", self.values.len())
+        write!(
+            f,
+            "SymmetricTensor({} {:?} on {}, ",
+            T::DTYPE,
+            self.shape(),
+            self.device()
+        )?;
+        write!(
+            f,
+            "{symmetry} charge {charge}, {} elements in {blocks} block(s))",
+            self.values.len()
+        )
     }
 }
 

@@ -88,6 +88,19 @@ impl<'a> Eager<'a> {
         Ok(result)
     }
 
+    /// Computes both results as new tensors.
+    pub(crate) fn allocate_two<T: Element, U: Element>(&self) -> Result<(Tensor<T>, Tensor<U>)> {
+        let (device, compiled) = (self.device(), self.compile(self.device(), None)?);
+        let (mut first, mut second) =
+            (compiled.allocate(device, 0)?, compiled.allocate(device, 1)?);
+        self.run(
+            &compiled,
+            device,
+            &mut [first.storage.bytes_mut(), second.storage.bytes_mut()],
+        )?;
+        Ok((first, second))
+    }
+
     /// Computes the one result into `out`, on its stream.
     pub(crate) fn write(&self, out: Destination<'_>) -> Result<()> {
         let compiled = self.compile(out.device, Some(&out))?;
@@ -124,7 +137,14 @@ impl<'a> Eager<'a> {
             let (results, work) = call.compile(device.backend())?;
             let structure = call.op.found().map(|found| found.0.clone());
             let bytes = key.0.len() + size_of_val(&results[..]) + work.host_bytes();
-            Ok((Box::new(Compiled { results, work, structure }) as _, bytes))
+            Ok((
+                Box::new(Compiled {
+                    results,
+                    work,
+                    structure,
+                }) as _,
+                bytes,
+            ))
         };
         let cache = cache.unwrap_or(device.programs());
         cache.get_or_insert(&key.0[..], compile).map(Cached)

@@ -31,7 +31,12 @@ pub trait EinsumKind: ListKind + Sized {
 
     /// Without `factors`, the product replaces what `out` holds.
     #[doc(hidden)]
-    fn contract_into(list: &impl OperandList<Self>, einsum: &Einsum, factors: Option<[<Self::Item as Element>::Scalar; 2]>, out: Self::Target<'_>) -> Result<()>;
+    fn contract_into(
+        list: &impl OperandList<Self>,
+        einsum: &Einsum,
+        factors: Option<[<Self::Item as Element>::Scalar; 2]>,
+        out: Self::Target<'_>,
+    ) -> Result<()>;
 
     #[doc(hidden)]
     fn plan_contraction(list: &impl OperandList<Self>, einsum: &Einsum) -> Result<Self::Plan>;
@@ -59,8 +64,16 @@ impl<O: OperandKind> EinsumKind for O {
         einsum.eager(&List::of(list), &PLAIN).allocate()
     }
 
-    fn contract_into(list: &impl OperandList<O>, einsum: &Einsum, factors: Option<[<O::Element as Element>::Scalar; 2]>, mut out: Self::Target<'_>) -> Result<()> {
-        let (inputs, factors) = (List::of(list), factors.map_or(PLAIN, |own| own.map(Scalar::of)));
+    fn contract_into(
+        list: &impl OperandList<O>,
+        einsum: &Einsum,
+        factors: Option<[<O::Element as Element>::Scalar; 2]>,
+        mut out: Self::Target<'_>,
+    ) -> Result<()> {
+        let (inputs, factors) = (
+            List::of(list),
+            factors.map_or(PLAIN, |own| own.map(Scalar::of)),
+        );
         einsum.eager(&inputs, &factors).write(out.destination())
     }
 
@@ -97,7 +110,10 @@ impl<O: OperandKind> EinsumKind for O {
 /// assert_eq!(einsum("ij,ij", (&a, a.permute([1, 0])?))?.item()?, 29.0);
 /// # Ok::<(), tensor_ops::Error>(())
 /// ```
-pub fn einsum<K: EinsumKind>(expression: &str, operands: impl EinsumOperands<K>) -> Result<K::Output> {
+pub fn einsum<K: EinsumKind>(
+    expression: &str,
+    operands: impl EinsumOperands<K>,
+) -> Result<K::Output> {
     K::contract_text(&operands, expression)
 }
 
@@ -143,7 +159,11 @@ impl Einsum {
     }
 
     /// `out = einsum(operands)`, on the stream of `out`, which is a `&mut Tensor` or a writable view.
-    pub fn run_into<'o, K: EinsumKind>(&self, operands: impl EinsumOperands<K>, out: impl Into<K::Target<'o>>) -> Result<()> {
+    pub fn run_into<'o, K: EinsumKind>(
+        &self,
+        operands: impl EinsumOperands<K>,
+        out: impl Into<K::Target<'o>>,
+    ) -> Result<()> {
         K::contract_into(&operands, self, None, out.into())
     }
 

@@ -257,8 +257,7 @@ impl<T: Element> EinsumPlan<T> {
         let planned = self.current().signature.inputs.iter();
         for (index, (planned, given)) in planned.zip(inputs.iter()).enumerate() {
             if planned.pattern.as_ref() != given.pattern() {
-                bail!(Sparse: "operand {index} does not share the indices that the plan is for; \
-                    `with_values` makes a matrix that does");
+                bail!(Sparse: "operand {index} has entries at other places than the plan is for");
             }
             let (planned, given) = (&planned.layout.shape[..], &given.layout.shape[..]);
             if planned != given {

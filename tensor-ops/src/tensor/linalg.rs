@@ -87,7 +87,11 @@ pub struct Eigh<T: Element, F = Tensor<T>> {
 /// The thin QR decomposition, which is unique if the columns are independent.
 pub fn qr<O: AsOperand>(a: O, rows: impl Into<Matrices>) -> Result<Qr<O::Element>> {
     let (q, r) = compute!(MatrixFunction::Qr, rows, [a] => q: O::Element, r: O::Element);
-    Ok(Qr { q, r, element: PhantomData })
+    Ok(Qr {
+        q,
+        r,
+        element: PhantomData,
+    })
 }
 
 /// `(l, q)` with `a = l · q`. `l` is lower triangular with a real diagonal that is not negative, and `q`

@@ -25,11 +25,16 @@ pub(crate) mod sealed {
 
     /// What a list holds: operands, or symmetric tensors.
     pub trait ListKind {
-        type Entry<'s> where Self: 's;
+        type Entry<'s>
+        where
+            Self: 's;
     }
 
     impl<O: OperandKind> ListKind for O {
-        type Entry<'s> = Operand<'s, O::Element> where O: 's;
+        type Entry<'s>
+            = Operand<'s, O::Element>
+        where
+            O: 's;
     }
 
     /// A kind that is the type of a slice's elements.
@@ -46,7 +51,9 @@ pub(crate) mod sealed {
     pub trait OperandList<K: ListKind> {
         fn operand_count(list: &Self) -> usize;
 
-        fn operand_at<'s>(list: &'s Self, index: usize) -> K::Entry<'s> where K: 's;
+        fn operand_at<'s>(list: &'s Self, index: usize) -> K::Entry<'s>
+        where
+            K: 's;
     }
 }
 

@@ -43,17 +43,7 @@ fn with_integers<T: Element>(
     composition: Composition,
     inputs: &dyn Inputs,
 ) -> Result<(Tensor<T>, Tensor<i64>)> {
-    let op = composition.into();
-    let (call, device) = (Eager::op(&op, inputs, &[]), inputs.device());
-    let compiled = call.compile(device, None)?;
-    let (mut first, mut second): (Tensor<T>, Tensor<i64>) =
-        (compiled.allocate(device, 0)?, compiled.allocate(device, 1)?);
-    call.run(
-        &compiled,
-        device,
-        &mut [first.storage.bytes_mut(), second.storage.bytes_mut()],
-    )?;
-    Ok((first, second))
+    Eager::op(&composition.into(), inputs, &[]).allocate_two()
 }
 
 /// Joins tensors of one shape along a new axis.

@@ -19,6 +19,14 @@ fn folder() -> tempfile::TempDir {
             "coordinate integer general\n2 2 3\n1 1 1\n1 2 2\n2 2 1\n",
         ),
         ("swap.mtx", "coordinate pattern general\n2 2 2\n1 2\n2 1\n"),
+        (
+            "rounded.mtx",
+            "coordinate real general\n2 2 4\n1 1 4\n1 2 1\n2 1 1.000000000000001\n2 2 3\n",
+        ),
+        (
+            "singular.mtx",
+            "coordinate pattern general\n2 2 4\n1 1\n1 2\n2 1\n2 2\n",
+        ),
         ("b.mtx", "array real general\n2 1\n1\n0\n"),
         ("bad.mtx", "coordinate real general\n2 2 1\n3 1 1\n"),
     ] {
@@ -70,7 +78,8 @@ fn solves(device: &str) {
         )
     };
     let json = |text: String| serde_json::from_str::<Value>(&text).unwrap();
-    let report = json(run("a.mtx --preconditioner jacobi --json -o s.npy").expect(0, "cg on"));
+    let report =
+        json(run("a.mtx --preconditioner jacobi --json -o s.npy").expect(0, "cg with jacobi on"));
     assert!(
         report["converged"] == true && report["iterations"] == 2,
         "{report}"
@@ -80,18 +89,136 @@ fn solves(device: &str) {
             && folder.path().join("s.npy").exists()
     );
     assert_eq!(
-        run("u.mtx --rhs b.mtx").expect(0, "gmres on"),
+        run("u.mtx --rhs b.mtx").expect(0, "gmres with ilu on"),
         "[[1.0],\n [0.0]]\n"
     );
 
-    let report =
-        json(run("a.mtx --max-iterations 1 --json -o t.npy").expect(1, "did not converge in 1"));
+    let report = json(
+        run("a.mtx --method cg --preconditioner none --max-iterations 1 --json -o t.npy")
+            .expect(1, "did not converge in 1"),
+    );
     assert!(report["converged"] == false && !folder.path().join("t.npy").exists());
-    run("swap.mtx --rhs b.mtx").expect(1, "broke down");
+    run("swap.mtx --rhs b.mtx --method cg").expect(1, "broke down");
     run("swap.mtx --preconditioner jacobi").expect(1, "zero in row 0");
     run("u.mtx --method cg").expect(1, "the matrix is not Hermitian");
-    run("b.mtx").expect(1, "must be square");
-    run("a.mtx --method newton").expect(2, "cg, bicgstab, gmres");
+    run("b.mtx --method gmres").expect(1, "must be square");
+    run("b.mtx --preconditioner amg").expect(1, "none or jacobi");
+    run("a.mtx --method newton").expect(2, "cg, minres, bicgstab, gmres, lsqr");
+
+    for (arguments, method, preconditioner) in [
+        ("a.mtx", "cg", "amg"),
+        ("rounded.mtx", "cg", "amg"),
+        ("swap.mtx --rhs b.mtx", "minres", "none"),
+        ("u.mtx", "gmres", "ilu"),
+        ("b.mtx", "lsqr", "none"),
+        ("a.mtx --preconditioner ilu", "cg", "ilu"),
+        (
+            "u.mtx --method lsqr --preconditioner jacobi",
+            "lsqr",
+            "jacobi",
+        ),
+        ("singular.mtx --rhs b.mtx --method lsqr", "lsqr", "none"),
+    ] {
+        let report = json(run(&format!("{arguments} --json")).expect(0, method));
+        assert!(
+            report["method"] == method
+                && report["preconditioner"] == preconditioner
+                && report["setup_seconds"].is_f64(),
+            "{report}"
+        );
+    }
+    let report = json(run("singular.mtx --rhs b.mtx --json").expect(1, "trying lsqr"));
+    assert!(
+        report["converged"] == false && report["relative_residual"].as_f64().unwrap() < 0.71,
+        "{report}"
+    );
+}
+
+fn eigenpairs(device: &str) {
+    let folder = folder();
+    let run = |arguments: &str| {
+        run_in(
+            folder.path(),
+            &format!("eigs {arguments} --device {device}"),
+        )
+    };
+    let exact = [3.5 - 1.25_f64.sqrt(), 3.5 + 1.25_f64.sqrt()];
+    for preconditioner in ["auto", "none", "jacobi", "ilu", "amg"] {
+        for (arguments, expected) in [
+            ("a.mtx", &exact[..]),
+            ("a.mtx --which highest --count 1", &exact[1..]),
+            ("swap.mtx", &[-1.0, 1.0]),
+        ] {
+            let text = run(&format!(
+                "{arguments} --preconditioner {preconditioner} --json -o v.npy"
+            ))
+            .expect(0, "converged");
+            let report: Value = serde_json::from_str(&text).unwrap();
+            let near = |(at, exact): (usize, &f64)| {
+                (report["values"][at].as_f64().unwrap() - exact).abs() < 1e-12
+                    && report["residuals"][at].as_f64().unwrap() < 1e-8
+            };
+            assert!(
+                report["converged"] == true && expected.iter().enumerate().all(near),
+                "{report}"
+            );
+        }
+    }
+    assert_eq!(run("a.mtx").expect(0, "").lines().count(), 2);
+    let gram = run_in(folder.path(), "einsum ij,ij-> v.npy v.npy --device cpu").expect(0, "");
+    assert!((gram.trim().parse::<f64>().unwrap() - 2.0).abs() < 1e-9);
+    run("u.mtx").expect(1, "is not Hermitian");
+    run("a.mtx --count 3").expect(1, "does not have 3");
+}
+
+#[test]
+fn eigs_finds_either_end() {
+    eigenpairs("cpu");
+}
+
+/// The values are the lowest and the tenth lowest from NumPy's `eigvalsh`.
+fn public_matrices(device: &str) {
+    let folder = tensor_ops_tests::data::require("mtx");
+    let run = |arguments: String| {
+        serde_json::from_str::<Value>(
+            &run_in(&folder, &format!("{arguments} --json --device {device}")).expect(0, ""),
+        )
+        .unwrap()
+    };
+    for name in [
+        "1138_bus", "bcsstk13", "bcsstk21", "young1c", "zenios", "ash219", "lp_e226",
+    ] {
+        assert!(
+            run(format!("solve {name}.mtx"))["relative_residual"]
+                .as_f64()
+                .unwrap()
+                <= 1e-8,
+            "{name}"
+        );
+    }
+    for (name, exact) in [
+        ("1138_bus", [0.00351686001, 0.261119647]),
+        ("bcsstk21", [7.21414712, 149.932745]),
+        ("bcsstk13", [284.332813, 1551.98592]),
+    ] {
+        let report = run(format!("eigs {name}.mtx --count 10"));
+        let near = |(at, exact): (usize, f64)| {
+            (report["values"][at].as_f64().unwrap() / exact - 1.0).abs() < 1e-6
+        };
+        assert!([0, 9].into_iter().zip(exact).all(near), "{name}: {report}");
+    }
+}
+
+#[test]
+#[ignore = "needs the data in TENSOR_OPS_DATA"]
+fn public_data_needs_no_options() {
+    public_matrices("cpu");
+}
+
+#[test]
+#[ignore = "needs a GPU, and the data in TENSOR_OPS_DATA"]
+fn heavy_gpu_public_data_needs_no_options() {
+    public_matrices("cuda");
 }
 
 #[test]
@@ -116,4 +243,5 @@ fn solve_reports_each_outcome() {
 fn heavy_gpu_sparse_commands() {
     sparse_einsums("cuda");
     solves("cuda");
+    eigenpairs("cuda");
 }

@@ -83,7 +83,11 @@ mod heisenberg {
     /// The other energies are from exact diagonalization with NumPy.
     fn heavy_dmrg_with_charges(device: &tensor_ops::Device) -> tensor_ops::Result<()> {
         use super::dmrg_symmetric::{chains::Chain, ground_energy};
-        for (model, sites, exact) in [("heisenberg", 10, TEN_SITES), ("spin1", 4, -4.6457513111), ("hubbard", 4, -1.9531453087)] {
+        for (model, sites, exact) in [
+            ("heisenberg", 10, TEN_SITES),
+            ("spin1", 4, -4.6457513111),
+            ("hubbard", 4, -1.9531453087),
+        ] {
             let energy = ground_energy(device, &Chain::named(model).unwrap(), sites, 32, 6)?;
             assert!((energy - exact).abs() < 1e-8, "{model}: {energy}");
         }

@@ -1,10 +1,15 @@
 //! Sparse matrices, their products, files and solvers: one list of checks, on every device and route.
 
+mod assembly;
 mod conversions;
+mod eigen;
 mod files;
 mod graphs;
 mod lanczos;
 mod matrices;
+mod methods;
+mod models;
+mod preconditioners;
 mod products;
 mod solvers;
 

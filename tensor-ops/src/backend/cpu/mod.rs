@@ -34,6 +34,7 @@ mod map;
 #[expect(unsafe_code, reason = "gemm takes raw pointers")]
 mod product;
 mod reduce;
+pub(super) mod rows;
 mod schedule;
 pub(super) mod series;
 pub(super) mod sparse;

@@ -90,8 +90,14 @@ impl CudaBackend {
             .map(|launch| self.shared.shipped.kernel(launch.ptx, RESIZABLE));
         let kernels = kernels.collect::<Result<_>>()?;
         let table = std::mem::take(&mut script.table);
-        let table = (!table.is_empty()).then(|| self.frozen(&table)).transpose()?;
-        Ok(Arc::new(CudaPlan(Routed::Call(CallPlan { script, kernels, table }))))
+        let table = (!table.is_empty())
+            .then(|| self.frozen(&table))
+            .transpose()?;
+        Ok(Arc::new(CudaPlan(Routed::Call(CallPlan {
+            script,
+            kernels,
+            table,
+        }))))
     }
 
     /// Uploads on a stream of its own, so that the host does not wait for the work that is queued.
@@ -108,7 +114,11 @@ impl CudaBackend {
 impl CallPlan {
     /// The host keeps the lists from which the table was made.
     pub(super) fn host_bytes(&self) -> usize {
-        2_000 + self.table.as_ref().map_or(0, |table| 8 * table.view().len())
+        2_000
+            + self
+                .table
+                .as_ref()
+                .map_or(0, |table| 8 * table.view().len())
     }
 
     pub(super) fn execute(
@@ -123,18 +133,23 @@ impl CallPlan {
             stream.fill_bytes(workspace.view_mut().slice(..zeroed)?, 0)?;
         }
         for (step, kernel) in self.script.launches.iter().zip(&self.kernels) {
-            let (mut launch, mut operands) = (kernel.on(stream)?, SmallVec::<[u64; 4]>::new());
+            let (mut launch, mut operands) = (kernel.on(stream)?, SmallVec::<[u64; 9]>::new());
             for &input in &memory.inputs {
                 operands.push(launch.readable(input)?);
             }
-            operands.push(launch.writable(memory.outputs[0].view_mut())?);
+            for output in &mut memory.outputs {
+                operands.push(launch.writable(output.view_mut())?);
+            }
             let mut start = 0;
             if bytes > 0 {
                 launch::check_alignment("the workspace", workspace.view(), 16)?;
                 start = launch.writable(workspace.view_mut())?;
             }
-            let table = self.table.as_ref().map_or(Ok(0), |table| launch.readable(table.view()))?;
-            let mut words = SmallVec::<[u64; 16]>::new();
+            let table = self
+                .table
+                .as_ref()
+                .map_or(Ok(0), |table| launch.readable(table.view()))?;
+            let mut words = SmallVec::<[u64; 20]>::new();
             for &address in &step.addresses {
                 words.push(match address {
                     Null => 0,
@@ -149,7 +164,8 @@ impl CallPlan {
             // SAFETY: the parameter and the grid were made for this problem, whose operands `check` found
             // room for. The kernels check each of the user's indices, and an order is a permutation that a
             // sort wrote. Equal indices are ordered, so one thread writes each element. A table's lists
-            // were checked against the operands' lengths, and cannot change. Blocks that share a
+            // were checked against the operands' lengths, and cannot change. Compressed rows are valid, as
+            // `RowWork` says. Blocks that share a
             // line wait by flags, which start at zero. Every thread waits for the kernel before it.
             unsafe { launch.launch_early(step.grid) }?;
         }

@@ -32,6 +32,9 @@ const THREADS: usize = 128;
 const TILE_COLUMNS: usize = 64;
 const STAGES: usize = 3;
 
+/// The blocks of threads whose inputs fit the second-level cache together.
+const ROUND: usize = 512;
+
 /// What one block of threads takes of a job: how many there are, and what they are told.
 struct Pieces {
     count: usize,
@@ -41,8 +44,12 @@ struct Pieces {
 /// A thread takes a few elements along one mode: neighbours if the input is transposed, so that it reads
 /// whole sectors of memory, and else elements far apart, so that its warp does.
 fn streamed(job: BlockJob<'_>, work: &Grouped) -> Pieces {
-    let (own, extent) = (8.min(64 / work.dtype.size()), |mode: usize| job.modes[mode][0]);
-    let fastest = (0..job.modes.len()).rfind(|&mode| extent(mode) > 1).unwrap_or(0);
+    let (own, extent) = (8.min(64 / work.dtype.size()), |mode: usize| {
+        job.modes[mode][0]
+    });
+    let fastest = (0..job.modes.len())
+        .rfind(|&mode| extent(mode) > 1)
+        .unwrap_or(0);
     let larger = usize::from(work.lens.len() == 3 && work.lens[1] > work.lens[0]);
     let transposed = job.terms().next().and_then(|term| {
         (0..fastest).find(|&mode| term.strides[mode][larger] == 1 && extent(mode) >= 4)
@@ -57,7 +64,10 @@ fn streamed(job: BlockJob<'_>, work: &Grouped) -> Pieces {
 
 fn tiled(job: BlockJob<'_>, rows: usize) -> Pieces {
     let across = job.modes[1][0].div_ceil(TILE_COLUMNS);
-    Pieces { count: job.modes[0][0].div_ceil(rows) * across, detail: across }
+    Pieces {
+        count: job.modes[0][0].div_ceil(rows) * across,
+        detail: across,
+    }
 }
 
 /// The rows of a tile. The tall one is faster, unless it overhangs more or leaves multiprocessors idle.
@@ -66,19 +76,26 @@ fn tile_rows(work: &Grouped, card: &Card) -> usize {
         let (mut all, mut longest) = (0.0, 0.0_f64);
         for job in work.list.jobs() {
             let each = (rows * (job.depth() + 32)) as f64;
-            (all, longest) = (all + tiled(job, rows).count as f64 * each, longest.max(each));
+            (all, longest) = (
+                all + tiled(job, rows).count as f64 * each,
+                longest.max(each),
+            );
         }
         (all / card.multiprocessors as f64 + longest) / rate
     };
-    if let Ok(t) = std::env::var("TILE") { return t.parse().unwrap(); }
-    if !work.dtype.is_complex() && time(128, 1.15) < time(64, 1.0) { 128 } else { 64 }
+    if !work.dtype.is_complex() && time(128, 1.15) < time(64, 1.0) {
+        128
+    } else {
+        64
+    }
 }
 
 impl ShippedCall {
     pub(super) fn of_grouped(work: &Grouped, card: &Card) -> Self {
         let (list, size) = (&work.list, work.dtype.size());
         let name = work.dtype.to_string().replace("complex", "c");
-        let ([has_cores, are_fast], single) = (card.f64_cores(work.dtype), work.dtype.real() == DType::F32);
+        let ([has_cores, are_fast], single) =
+            (card.f64_cores(work.dtype), work.dtype.real() == DType::F32);
         let (module, rows) = match () {
             () if !list.matrices || !(has_cores || single) => (format!("grouped_stream_{name}"), 0),
             () if single && !(has_cores && are_fast) => (format!("grouped_{name}_fma"), 64),
@@ -90,28 +107,60 @@ impl ShippedCall {
         // The longest sums start first.
         let mut jobs = Vec::from_iter(list.jobs().enumerate());
         jobs.sort_by_cached_key(|(_, job)| Reverse(job.depth()));
-        let (mut places, mut owners) = (vec![0; jobs.len()], Vec::<u32>::new());
-        for &(index, job) in &jobs {
-            let pieces = if rows == 0 { streamed(job, work) } else { tiled(job, rows) };
-            places[index] = owners.len() as u64 | (pieces.detail as u64) << 32;
-            owners.resize(owners.len() + pieces.count, index as u32);
-        }
+        let pieces = Vec::from_iter(list.jobs().map(|job| {
+            if rows == 0 {
+                streamed(job, work)
+            } else {
+                tiled(job, rows)
+            }
+        }));
+        let blocks: usize = pieces.iter().map(|own| own.count).sum();
+        // Streamed jobs advance together, so that what several read is still in the cache.
+        let rounds = if rows == 0 {
+            (blocks / ROUND.max(jobs.len())).max(1)
+        } else {
+            1
+        };
+        let order =
+            (0..rounds).flat_map(|round| jobs.iter().map(move |&(index, _)| (round, index)));
+        let order = order.flat_map(|(round, index)| {
+            let [first, end] = [round, round + 1].map(|at| at * pieces[index].count / rounds);
+            (first..end).map(move |piece| index as u64 | (piece as u64) << 32)
+        });
         // Whether each input is contiguous along the depth, by its largest block.
-        let largest = jobs.iter().flat_map(|(_, job)| job.terms().map(|term| (job.len() * term.depth.len(), term)));
-        let deep = largest.max_by_key(|term| term.0).and_then(|(_, term)| term.summed.first().copied());
-        let deep = [1, 2].map(|side| usize::from(deep.is_some_and(|mode| mode[0] > 1 && mode[side] == 1)));
+        let largest = jobs
+            .iter()
+            .flat_map(|(_, job)| job.terms().map(|term| (job.len() * term.depth.len(), term)));
+        let deep = largest
+            .max_by_key(|term| term.0)
+            .and_then(|(_, term)| term.summed.first().copied());
+        let deep =
+            [1, 2].map(|side| usize::from(deep.is_some_and(|mode| mode[0] > 1 && mode[side] == 1)));
 
-        let (mut this, blocks) = (Self::default(), owners.len());
+        let mut this = Self::default();
         this.needs = work.lens.iter().map(|len| (len * size, size)).collect();
-        this.table.extend(list.jobs.iter().chain(&list.terms).map(|&word| word as u64));
-        let starts = [0, list.jobs.len(), this.table.len(), this.table.len() + places.len()];
-        this.table.extend(places);
-        owners.push(0);
-        this.table.extend(owners.chunks_exact(2).map(|pair| u64::from(pair[0]) | u64::from(pair[1]) << 32));
+        this.table
+            .extend(list.jobs.iter().chain(&list.terms).map(|&word| word as u64));
+        let starts = [
+            0,
+            list.jobs.len(),
+            this.table.len(),
+            this.table.len() + pieces.len().div_ceil(2),
+        ];
+        let pair = |two: &[Pieces]| two[0].detail as u64 | (two[two.len() - 1].detail as u64) << 32;
+        this.table.extend(pieces.chunks(2).map(pair).chain(order));
         let out = work.lens.len() - 1;
-        let operands = [Operand(0), if out == 2 { Operand(1) } else { Null }, Operand(out)];
+        let operands = [
+            Operand(0),
+            if out == 2 { Operand(1) } else { Null },
+            Operand(out),
+        ];
         let depth = if size == 16 { 8 } else { 16 };
-        let shared = if rows == 0 { 0 } else { STAGES * (rows + TILE_COLUMNS) * (depth + 4) * size };
+        let shared = if rows == 0 {
+            0
+        } else {
+            STAGES * (rows + TILE_COLUMNS) * (depth + 4) * size
+        };
         this.push(
             named(&MODULES, &module),
             [blocks, THREADS, shared],
@@ -125,7 +174,11 @@ impl ShippedCall {
 
 impl CudaBackend {
     pub(crate) fn plan_grouped(&self, work: &Grouped) -> Result<Arc<CudaPlan>> {
-        if let Some(known) = work.resident.get().and_then(|plan| Arc::clone(plan).downcast().ok()) {
+        if let Some(known) = work
+            .resident
+            .get()
+            .and_then(|plan| Arc::clone(plan).downcast().ok())
+        {
             return Ok(known);
         }
         let plan = self.plan_call(ShippedCall::of_grouped(work, &self.shared.card))?;

@@ -18,6 +18,7 @@ mod lines;
 mod product;
 mod replay;
 mod rewrite;
+mod rows;
 mod sequence;
 mod series;
 mod shipped;

@@ -11,7 +11,7 @@ use cuda_safe::{Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
 use super::compile::Counters;
-use super::{grouped, interpret, lines, product, series};
+use super::{grouped, interpret, lines, product, rows, series};
 use crate::Result;
 
 /// The version of NVRTC with which `cargo xtask ptx` makes them.
@@ -93,10 +93,12 @@ fn common() -> Vec<Ptx> {
     });
     let others = [series::MODULE]
         .into_iter()
-        .chain(lines::MODULES[..5].iter().copied());
+        .chain(lines::MODULES[..9].iter().copied());
     #[cfg(feature = "linalg")]
     let others = others.chain(super::linalg::modules());
-    let others = others.chain(grouped::MODULES[..3].iter().copied());
+    let others = others
+        .chain(grouped::MODULES[..3].iter().copied())
+        .chain([rows::MODULES[0]]);
     usual.into_iter().chain(others).chain(rare).collect()
 }
 

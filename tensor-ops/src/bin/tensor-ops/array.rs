@@ -49,6 +49,13 @@ impl<T: Element> AnyArray<T> {
         })
     }
 
+    pub(crate) fn into_sparse(self) -> Result<SparseMatrix<T>> {
+        match self {
+            Self::Sparse(matrix) => Ok(matrix),
+            Self::Dense(tensor) => Ok(SparseMatrix::from_dense(tensor)?),
+        }
+    }
+
     pub(crate) fn into_dense(self) -> Result<Tensor<T>> {
         match self {
             Self::Dense(tensor) => Ok(tensor),

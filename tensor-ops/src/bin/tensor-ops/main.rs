@@ -1,16 +1,20 @@
 //! The `tensor-ops` command.
 
 mod array;
+mod attempts;
 mod check;
 mod destination;
 mod doctor;
+mod eigs;
 mod einsum;
 mod format;
 mod operands;
 mod output;
 mod plan;
+mod progress;
 mod sizes;
 mod solve;
+mod survey;
 mod svg;
 mod temporary;
 
@@ -30,6 +34,8 @@ enum Command {
     Plan(Box<plan::PlanArgs>),
     /// Solve a sparse linear system by iteration
     Solve(Box<solve::SolveArgs>),
+    /// Find the lowest or highest eigenpairs of a sparse Hermitian matrix
+    Eigs(Box<eigs::EigsArgs>),
     /// Show the devices and libraries in use, and try a contraction on each device
     Doctor(doctor::DoctorArgs),
 }
@@ -39,6 +45,7 @@ fn main() -> ExitCode {
         Command::Einsum(arguments) => einsum::run(&arguments),
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Solve(arguments) => solve::run(&arguments),
+        Command::Eigs(arguments) => eigs::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
     };
     let Err(error) = outcome else {

@@ -190,7 +190,9 @@ fn check<T: Element>(device: &Device, function: &Differentiable<T>) -> Result<Ve
 fn every_rule(device: &Device) {
     // No gradient passes these: they take no tensor, write in place, are recorded as their parts, or are in no graph.
     let (mut missing, mut faults) = (BTreeSet::from_iter(Op::FAMILIES), Vec::new());
-    missing.retain(|family| !["Generate", "Fused", "Adam", "Composite", "Blocks"].contains(family));
+    missing.retain(|family| {
+        !["Generate", "Fused", "Adam", "Composite", "Blocks", "Rows"].contains(family)
+    });
     let real = table::<f64>()
         .into_iter()
         .map(|(name, function)| (name, "f64", check(device, &function)));

@@ -11,7 +11,11 @@ const VERSION: i64 = 1;
 
 /// For each block: where it starts in the values, and the sector of each leg.
 fn block_table(structure: &Structure) -> Vec<i64> {
-    let row = |block: usize| [structure.offset(block) as i64].into_iter().chain(structure.sectors(block).iter().map(|&sector| sector.into()));
+    let row = |block: usize| {
+        [structure.offset(block) as i64]
+            .into_iter()
+            .chain(structure.sectors(block).iter().map(|&sector| sector.into()))
+    };
     (0..structure.count()).flat_map(row).collect()
 }
 
@@ -28,23 +32,43 @@ impl<W: Write + Seek> NpzWriter<W> {
     /// assert_eq!(loaded.subtract(&site)?.norm()?.item()?, 0.0);
     /// # Ok::<(), tensor_ops::Error>(())
     /// ```
-    pub fn add_symmetric<T: Element>(&mut self, name: &str, tensor: &SymmetricTensor<T>) -> Result<&mut Self> {
+    pub fn add_symmetric<T: Element>(
+        &mut self,
+        name: &str,
+        tensor: &SymmetricTensor<T>,
+    ) -> Result<&mut Self> {
         let (symmetry, legs) = (tensor.symmetry(), tensor.legs());
         let wide = |values: &[i32]| Vec::from_iter(values.iter().map(|&value| i64::from(value)));
         let sectors = legs.iter().flat_map(Leg::sectors);
-        let sectors = sectors.flat_map(|(charge, extent)| wide(charge.values()).into_iter().chain([*extent as i64]));
-        let counts = legs.iter().flat_map(|leg| [leg.direction().sign().into(), leg.sectors().len() as i64]);
+        let sectors = sectors
+            .flat_map(|(charge, extent)| wide(charge.values()).into_iter().chain([*extent as i64]));
+        let counts = legs
+            .iter()
+            .flat_map(|leg| [leg.direction().sign().into(), leg.sectors().len() as i64]);
         let tables = [
             ("version", None, vec![VERSION]),
             ("moduli", None, wide(symmetry.moduli())),
             ("charge", None, wide(tensor.charge().values())),
             ("legs", Some(2), counts.collect()),
-            ("sectors", Some(symmetry.moduli().len() + 1), sectors.collect()),
-            ("blocks", Some(legs.len() + 1), block_table(&tensor.structure)),
+            (
+                "sectors",
+                Some(symmetry.moduli().len() + 1),
+                sectors.collect(),
+            ),
+            (
+                "blocks",
+                Some(legs.len() + 1),
+                block_table(&tensor.structure),
+            ),
         ];
         for (part, width, numbers) in tables {
-            let shape = width.map_or(vec![numbers.len()], |width| vec![numbers.len() / width, width]);
-            self.add(&format!("{name}/{part}"), Tensor::from_slice(Device::host(), shape, &numbers)?)?;
+            let shape = width.map_or(vec![numbers.len()], |width| {
+                vec![numbers.len() / width, width]
+            });
+            self.add(
+                &format!("{name}/{part}"),
+                Tensor::from_slice(Device::host(), shape, &numbers)?,
+            )?;
         }
         self.add(&format!("{name}/values"), tensor.values())
     }
@@ -57,25 +81,46 @@ impl<R: Read + Seek> NpzReader<R> {
     /// # Errors
     ///
     /// If an array is missing or damaged, is of a later version, or does not agree with the others.
-    pub fn symmetric<T: Element>(&mut self, name: &str, device: &Device) -> Result<SymmetricTensor<T>> {
+    pub fn symmetric<T: Element>(
+        &mut self,
+        name: &str,
+        device: &Device,
+    ) -> Result<SymmetricTensor<T>> {
         check_type(T::DTYPE)?;
-        let unusable = |problem: String| err!(Interop: ".npz: symmetric tensor {name:?}: {problem}");
-        let structure = self.structure(name).map_err(|error| unusable(error.to_string()))?;
+        let unusable =
+            |problem: String| err!(Interop: ".npz: symmetric tensor {name:?}: {problem}");
+        let structure = self
+            .structure(name)
+            .map_err(|error| unusable(error.to_string()))?;
         let values = self.array(&format!("{name}/values"))?;
         if values.shape() != [structure.len()] {
-            return Err(unusable(format!("its blocks have {} elements, but `values` has shape {:?}", structure.len(), values.shape())));
+            return Err(unusable(format!(
+                "its blocks have {} elements, but `values` has shape {:?}",
+                structure.len(),
+                values.shape()
+            )));
         }
-        Ok(SymmetricTensor { values: values.into_tensor(device)?, structure })
+        Ok(SymmetricTensor {
+            values: values.into_tensor(device)?,
+            structure,
+        })
     }
 
     /// Integers in rows of this `width`, or else as a vector.
-    fn table<N: Element>(&mut self, name: &str, part: &str, width: Option<usize>) -> Result<Vec<N>> {
+    fn table<N: Element>(
+        &mut self,
+        name: &str,
+        part: &str,
+        width: Option<usize>,
+    ) -> Result<Vec<N>> {
         let array = self.array(&format!("{name}/{part}"))?;
         if array.shape().get(1..) != Some(width.as_slice()) {
             let wanted = width.map_or("one axis".to_owned(), |width| format!("{width} columns"));
             bail!(Shape: "`{part}` needs {wanted}, but has shape {:?}", array.shape());
         }
-        let numbers = array.into_tensor(Device::host()).map_err(|error| err!(Shape: "in `{part}`, {error}"));
+        let numbers = array
+            .into_tensor(Device::host())
+            .map_err(|error| err!(Shape: "in `{part}`, {error}"));
         numbers?.to_vec()
     }
 
@@ -89,26 +134,48 @@ impl<R: Read + Seek> NpzReader<R> {
         let width = symmetry.moduli().len() + 1;
         let sectors = self.table::<i64>(name, "sectors", Some(width))?;
         let (mut rows, mut legs) = (sectors.chunks(width), Vec::new());
-        for (axis, leg) in self.table::<i64>(name, "legs", Some(2))?.chunks(2).enumerate() {
-            let direction = [Direction::In, Direction::Out].into_iter().find(|own| i64::from(own.sign()) == leg[0]);
-            let count = usize::try_from(leg[1]).ok().filter(|&count| count <= rows.len());
+        for (axis, leg) in self
+            .table::<i64>(name, "legs", Some(2))?
+            .chunks(2)
+            .enumerate()
+        {
+            let direction = [Direction::In, Direction::Out]
+                .into_iter()
+                .find(|own| i64::from(own.sign()) == leg[0]);
+            let count = usize::try_from(leg[1])
+                .ok()
+                .filter(|&count| count <= rows.len());
             let Some((direction, count)) = direction.zip(count) else {
                 bail!(Shape: "leg {axis} needs a direction of ±1 and at most the {} sectors that are left, but has {leg:?}", rows.len());
             };
             let sector = |row: &[i64]| {
-                let values = row[..width - 1].iter().map(|&value| i32::try_from(value).ok()).collect::<Option<Vec<_>>>();
+                let values = row[..width - 1]
+                    .iter()
+                    .map(|&value| i32::try_from(value).ok())
+                    .collect::<Option<Vec<_>>>();
                 match values.zip(usize::try_from(row[width - 1]).ok()) {
                     Some((values, extent)) => Ok((Charge::new(&values)?, extent)),
-                    None => bail!(Shape: "leg {axis} has the sector {row:?}, whose charge or extent is out of range"),
+                    None => {
+                        bail!(Shape: "leg {axis} has the sector {row:?}, whose charge or extent is out of range")
+                    }
                 }
             };
-            legs.push(Leg::new(symmetry, direction, rows.by_ref().take(count).map(sector).collect::<Result<Vec<_>>>()?)?);
+            legs.push(Leg::new(
+                symmetry,
+                direction,
+                rows.by_ref()
+                    .take(count)
+                    .map(sector)
+                    .collect::<Result<Vec<_>>>()?,
+            )?);
         }
         if rows.len() > 0 {
             bail!(Shape: "{} sector(s) belong to no leg", rows.len());
         }
         let structure = Structure::new(symmetry, legs, charge)?;
-        if self.table::<i64>(name, "blocks", Some(structure.legs().len() + 1))? != block_table(&structure) {
+        if self.table::<i64>(name, "blocks", Some(structure.legs().len() + 1))?
+            != block_table(&structure)
+        {
             bail!(Shape: "`blocks` does not list those that its legs and its charge allow, in their order");
         }
         Ok(structure)

@@ -32,7 +32,7 @@ macro_rules! index {
 }
 index!(i32, i64);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Indices {
     Narrow(Vec<i32>),
     Wide(Vec<i64>),

@@ -2,6 +2,7 @@
 
 pub(crate) mod assemble;
 mod indices;
+mod shared;
 mod symbolic;
 
 use std::fmt;
@@ -12,13 +13,13 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Result;
 
-pub(crate) use indices::{Index, Indices};
+pub(crate) use indices::{Index, Indices, NARROW};
 
 /// CSR indices whose rows are sorted and free of repeats. They never change, and clones share them.
 ///
-/// Patterns are equal when they are clones of each other.
+/// Patterns with the same entries share their arrays too, so comparing two is comparing addresses.
 #[derive(Clone)]
-pub(crate) struct Pattern(Arc<Csr>);
+pub(crate) struct Pattern(Arc<Csr>, Arc<OnceLock<Rearranged>>);
 
 struct Csr {
     /// Unlike an address, it is never used again, so a cache key can outlive the pattern.
@@ -27,7 +28,6 @@ struct Csr {
     /// Both arrays have the same width.
     offsets: Indices,
     columns: Indices,
-    transposed: OnceLock<Rearranged>,
     #[cfg(feature = "cuda")]
     resident: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
@@ -70,15 +70,16 @@ impl Pattern {
         static PATTERNS: AtomicU64 = AtomicU64::new(0);
         check_shape(shape)?;
         let largest = shape[0].max(shape[1]).max(columns.len());
-        Ok(Self(Arc::new(Csr {
+        let csr = Csr {
             identity: PATTERNS.fetch_add(1, Ordering::Relaxed),
             shape,
             offsets: offsets.fitted(largest)?,
             columns: columns.fitted(largest)?,
-            transposed: OnceLock::new(),
             #[cfg(feature = "cuda")]
             resident: OnceLock::new(),
-        })))
+        };
+        // The transpose is kept outside the shared part, which could else come to hold itself.
+        Ok(Self(shared::intern(csr), Arc::default()))
     }
 
     /// Takes each row's columns in rising order. There are at most `entries` in all.
@@ -162,12 +163,6 @@ impl Pattern {
         self.columns().find(self.row(row), column)
     }
 
-    /// Whether the two have their entries at the same places.
-    #[inline]
-    pub(crate) fn matches(&self, other: &Self) -> bool {
-        self == other || (self.shape() == other.shape() && self.places().eq(other.places()))
-    }
-
     /// What a back end keeps for as long as the pattern lives, such as its copies of the arrays.
     #[cfg(feature = "cuda")]
     pub(crate) fn resident<R: Default + Send + Sync + 'static>(&self) -> &R {
@@ -177,11 +172,11 @@ impl Pattern {
 
     /// The transpose, which is worked out once and kept.
     pub(crate) fn transposed(&self) -> Result<&Rearranged> {
-        if let Some(known) = self.0.transposed.get() {
+        if let Some(known) = self.1.get() {
             return Ok(known);
         }
         let transposed = self.transpose()?;
-        Ok(self.0.transposed.get_or_init(|| transposed))
+        Ok(self.1.get_or_init(|| transposed))
     }
 }
 

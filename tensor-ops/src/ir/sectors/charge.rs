@@ -83,7 +83,10 @@ pub struct Symmetry(Charge);
 
 impl Symmetry {
     /// Charges are integers, and add as such.
-    pub const U1: Self = Self(Charge { values: [0; FACTORS], len: 1 });
+    pub const U1: Self = Self(Charge {
+        values: [0; FACTORS],
+        len: 1,
+    });
 
     /// Zₙ: charges add modulo `n`.
     pub fn cyclic(n: i32) -> Result<Self> {
@@ -95,7 +98,10 @@ impl Symmetry {
 
     /// A product whose factors have these moduli, with 0 for U(1).
     pub fn new(moduli: &[i32]) -> Result<Self> {
-        if let Some(modulus) = moduli.iter().find(|modulus| !(0..=CHARGE).contains(modulus)) {
+        if let Some(modulus) = moduli
+            .iter()
+            .find(|modulus| !(0..=CHARGE).contains(modulus))
+        {
             bail!(Symmetry: "a modulus lies between 0 and {CHARGE}, but one is {modulus}");
         }
         Charge::new(moduli).map(Self)
@@ -113,7 +119,10 @@ impl Symmetry {
 
     /// The neutral charge.
     pub fn zero(self) -> Charge {
-        Charge { values: [0; FACTORS], ..self.0 }
+        Charge {
+            values: [0; FACTORS],
+            ..self.0
+        }
     }
 
     /// Checks that a charge belongs to the group, and reduces it by the moduli.
@@ -122,7 +131,11 @@ impl Symmetry {
             bail!(Symmetry: "a charge of {self} has {} integer(s), but one is {charge}", self.0.len);
         }
         let reduced = self.add(self.zero(), 1, &charge);
-        if reduced.values().iter().any(|value| !(-CHARGE..=CHARGE).contains(value)) {
+        if reduced
+            .values()
+            .iter()
+            .any(|value| !(-CHARGE..=CHARGE).contains(value))
+        {
             bail!(LimitExceeded { limit: CHARGE as usize }: "charge {charge} is past the limit of ±{CHARGE}");
         }
         Ok(reduced)

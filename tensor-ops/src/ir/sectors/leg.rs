@@ -53,7 +53,8 @@ impl Leg {
         direction: Direction,
         sectors: impl IntoIterator<Item = (impl Into<Charge>, usize)>,
     ) -> Result<Self> {
-        let admit = |(charge, extent): (_, usize)| Ok((symmetry.admit(Into::into(charge))?, extent));
+        let admit =
+            |(charge, extent): (_, usize)| Ok((symmetry.admit(Into::into(charge))?, extent));
         let sectors = sectors.into_iter().take(BLOCKS + 1).map(admit);
         let sectors: Arc<[_]> = sectors.collect::<Result<_>>()?;
         if sectors.len() > BLOCKS {
@@ -64,16 +65,26 @@ impl Leg {
         if let Some([twice, _]) = charges.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!(Symmetry: "a leg of {symmetry} has charge {twice} twice; make those sectors one");
         }
-        if (sectors.iter().try_fold(0_isize, |sum, sector| sum.checked_add_unsigned(sector.1))).is_none() {
+        if (sectors
+            .iter()
+            .try_fold(0_isize, |sum, sector| sum.checked_add_unsigned(sector.1)))
+        .is_none()
+        {
             bail!(TooLarge: "the extent of a leg");
         }
-        Ok(Self { symmetry, direction, sectors })
+        Ok(Self {
+            symmetry,
+            direction,
+            sectors,
+        })
     }
 
     /// The leg that [`fuse`](crate::symmetric::SymmetricTensor::fuse) makes of these. It points as the
     /// first does, and unless that is alone its charges rise.
     pub fn fused(parts: &[Self]) -> Result<Self> {
-        let first = parts.first().ok_or_else(|| err!(Symmetry: "there is no leg to fuse"))?;
+        let first = parts
+            .first()
+            .ok_or_else(|| err!(Symmetry: "there is no leg to fuse"))?;
         Ok(Fusion::new(first.symmetry, parts)?.leg)
     }
 
@@ -84,7 +95,10 @@ impl Leg {
             Direction::In => Direction::Out,
             Direction::Out => Direction::In,
         };
-        Self { direction, ..self.clone() }
+        Self {
+            direction,
+            ..self.clone()
+        }
     }
 
     /// The group of its charges.
@@ -109,7 +123,9 @@ impl Leg {
 
     /// Where each sector starts in a dense axis.
     pub(crate) fn starts(&self) -> Vec<usize> {
-        let start = |end: &mut usize, sector: &(Charge, usize)| Some(std::mem::replace(end, *end + sector.1));
+        let start = |end: &mut usize, sector: &(Charge, usize)| {
+            Some(std::mem::replace(end, *end + sector.1))
+        };
         self.sectors.iter().scan(0, start).collect()
     }
 
@@ -120,17 +136,26 @@ impl Leg {
     /// What keeps it from being `other`, or from being its dual if the two are to be `joined`.
     pub(crate) fn mismatch(&self, other: &Self, joined: bool) -> Option<String> {
         if self.symmetry != other.symmetry {
-            return Some(format!("the first has {} and the second {}", self.symmetry, other.symmetry));
+            return Some(format!(
+                "the first has {} and the second {}",
+                self.symmetry, other.symmetry
+            ));
         }
         let differs = |at: &usize| self.sectors.get(*at) != other.sectors.get(*at);
         let Some(at) = (0..self.sectors.len().max(other.sectors.len())).find(differs) else {
             let (own, theirs) = (self.direction, other.direction);
             return ((own == theirs) == joined).then(|| match joined {
-                true => format!("both point {own:?}, with charges {self}; `conj` reverses a tensor's legs"),
-                false => format!("the first points {own:?} and the second {theirs:?}, with charges {self}"),
+                true => format!(
+                    "both point {own:?}, with charges {self}; `conj` reverses a tensor's legs"
+                ),
+                false => format!(
+                    "the first points {own:?} and the second {theirs:?}, with charges {self}"
+                ),
             });
         };
-        let charges = [self, other].into_iter().filter_map(|leg| Some(leg.sectors.get(at)?.0));
+        let charges = [self, other]
+            .into_iter()
+            .filter_map(|leg| Some(leg.sectors.get(at)?.0));
         let places = charges.map(|charge| (charge, [self, other].map(|leg| leg.position(charge))));
         let (charge, places) = places.min_by_key(|(_, places)| !places.contains(&None))?;
         Some(match places {
@@ -150,9 +175,14 @@ impl Leg {
 impl Fusion {
     /// No parts give one neutral sector.
     pub(crate) fn new(symmetry: Symmetry, parts: &[Leg]) -> Result<Self> {
-        if let [only] = parts && only.symmetry == symmetry {
+        if let [only] = parts
+            && only.symmetry == symmetry
+        {
             let places = (0..only.sectors.len()).map(|sector| [sector, 0]).collect();
-            return Ok(Self { leg: only.clone(), places });
+            return Ok(Self {
+                leg: only.clone(),
+                places,
+            });
         }
         let direction = parts.first().map_or(Direction::Out, Leg::direction);
         let mut choices = vec![(symmetry.zero(), 1_usize)];
@@ -166,7 +196,12 @@ impl Fusion {
             let sign = direction.sign() * part.direction.sign();
             let longer = choices.iter().flat_map(|&(sum, size)| {
                 let sectors = part.sectors.iter();
-                sectors.map(move |(charge, extent)| (symmetry.add(sum, sign, charge), size.saturating_mul(*extent)))
+                sectors.map(move |(charge, extent)| {
+                    (
+                        symmetry.add(sum, sign, charge),
+                        size.saturating_mul(*extent),
+                    )
+                })
             });
             choices = longer.collect();
         }
@@ -177,15 +212,24 @@ impl Fusion {
         }));
         let leg = Leg::new(symmetry, direction, extents)?;
         let sector = |charge| leg.sectors.partition_point(|other| other.0 < charge);
-        let places = choices.iter().zip(starts).map(|(choice, start)| [sector(choice.0), start]);
-        Ok(Self { places: places.collect(), leg })
+        let places = choices
+            .iter()
+            .zip(starts)
+            .map(|(choice, start)| [sector(choice.0), start]);
+        Ok(Self {
+            places: places.collect(),
+            leg,
+        })
     }
 }
 
 /// Each sector's charge and extent.
 impl fmt::Display for Leg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sectors = self.sectors.iter().map(|(charge, extent)| format!("{charge}: {extent}"));
+        let sectors = self
+            .sectors
+            .iter()
+            .map(|(charge, extent)| format!("{charge}: {extent}"));
         write!(f, "{{{}}}", Vec::from_iter(sectors).join(", "))
     }
 }

@@ -46,7 +46,9 @@ pub(crate) fn too_many_blocks(what: &str) -> crate::Error {
 pub(crate) fn check_type(dtype: DType) -> Result<()> {
     match dtype {
         DType::F32 | DType::F64 | DType::C64 | DType::C128 => Ok(()),
-        _ => bail!(Unsupported: "a symmetric tensor holds f32, f64 or their complex types, not {dtype}"),
+        _ => {
+            bail!(Unsupported: "a symmetric tensor holds f32, f64 or their complex types, not {dtype}")
+        }
     }
 }
 
@@ -173,9 +175,13 @@ impl BlockList {
             let (sectors, sign) = (leg.sectors().iter().zip(0..), leg.direction().sign());
             let sectors = sectors.filter(|(sector, _)| sector.1 > 0);
             if axis + 1 == self.legs.len() {
-                let made = sectors.map(|(sector, at)| (self.symmetry.add(self.symmetry.zero(), sign, &sector.0), at));
+                let made = sectors.map(|(sector, at)| {
+                    (self.symmetry.add(self.symmetry.zero(), sign, &sector.0), at)
+                });
                 let made = HashMap::from_iter(made);
-                let last = wanted.iter().map(|charge| Vec::from_iter(made.get(charge).map(|&at| (at, 0))));
+                let last = wanted
+                    .iter()
+                    .map(|charge| Vec::from_iter(made.get(charge).map(|&at| (at, 0))));
                 ways.push(last.collect());
                 break;
             } else if wanted.len().saturating_mul(leg.sectors().len()) > 4 * BLOCKS {
@@ -190,14 +196,22 @@ impl BlockList {
                 });
                 (at, *number)
             };
-            let own = wanted.iter().map(|&charge| sectors.clone().map(|sector| step(charge, sector)).collect());
+            let own = wanted
+                .iter()
+                .map(|&charge| sectors.clone().map(|sector| step(charge, sector)).collect());
             ways.push(own.collect());
             wanted = left;
         }
         let mut counts = vec![1_usize];
         for level in ways.iter_mut().rev() {
-            level.iter_mut().for_each(|steps| steps.retain(|step| counts[step.1] > 0));
-            let count = |steps: &Vec<(u32, usize)>| steps.iter().fold(0, |sum, step| counts[step.1].saturating_add(sum));
+            level
+                .iter_mut()
+                .for_each(|steps| steps.retain(|step| counts[step.1] > 0));
+            let count = |steps: &Vec<(u32, usize)>| {
+                steps
+                    .iter()
+                    .fold(0, |sum, step| counts[step.1].saturating_add(sum))
+            };
             counts = level.iter().map(count).collect();
         }
         match counts[0] {
@@ -234,7 +248,8 @@ impl BlockList {
 
 impl PartialEq for Structure {
     fn eq(&self, other: &Self) -> bool {
-        (self.symmetry(), self.charge(), self.legs()) == (other.symmetry(), other.charge(), other.legs())
+        (self.symmetry(), self.charge(), self.legs())
+            == (other.symmetry(), other.charge(), other.legs())
     }
 }
 

@@ -299,7 +299,7 @@ impl Work {
 pub(crate) fn check_result(result: Option<&Pattern>, output: Option<&Pattern>) -> Result<()> {
     match (result, output) {
         (None, None) => Ok(()),
-        (Some(result), Some(output)) if result.matches(output) => Ok(()),
+        (Some(result), Some(output)) if result == output => Ok(()),
         (None, Some(_)) => Err(Error::needs_sparse_result()),
         (Some(_), None) => bail!(Sparse: "the result of this einsum is sparse; use `run_sparse`, \
             and then `to_dense` if a dense copy is intended"),

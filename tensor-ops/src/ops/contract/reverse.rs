@@ -140,7 +140,7 @@ impl Einsum {
             if found
                 .pattern
                 .as_ref()
-                .is_some_and(|sampled| sampled.matches(pattern))
+                .is_some_and(|sampled| sampled == pattern)
             {
                 return Ok(found.entries());
             }

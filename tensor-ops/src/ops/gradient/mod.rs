@@ -77,7 +77,9 @@ pub(crate) fn pull_back(
         Op::Linalg(op) => return linalg::of_function(builder, op, arguments, cotangents),
         #[cfg(feature = "linalg")]
         Op::Decompose(op) => return linalg::of_decomposition(builder, op.0, arguments, cotangents),
-        Op::Generate(_) | Op::Fused(_) | Op::Adam(_) | Op::Blocks(_) => return Err(no_rule()),
+        Op::Generate(_) | Op::Fused(_) | Op::Adam(_) | Op::Blocks(_) | Op::Rows(_) => {
+            return Err(no_rule());
+        }
     }))
 }
 

@@ -92,7 +92,9 @@ impl<'a> BoundFormula<'a> {
             first = first.or(leaves.get(other.first).copied());
             // A clone keeps the scalars of its original, so that their common nodes are computed once. One
             // scalar alone is often equal by chance, and must not change the plan.
-            let same = |(x, y): (&Scalar, &Scalar)| discriminant(x) == discriminant(y) && x.bits() == y.bits();
+            let same = |(x, y): (&Scalar, &Scalar)| {
+                discriminant(x) == discriminant(y) && x.bits() == y.bits()
+            };
             if !(2..=whole.scalars.len()).contains(&other.scalars.len())
                 || !other.scalars.iter().zip(&whole.scalars).all(same)
             {

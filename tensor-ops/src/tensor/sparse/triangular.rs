@@ -63,12 +63,20 @@ impl<T: Element> TriangularSolver<T> {
         })
     }
 
-    /// Takes new values from the analysed matrix, or from one that shares its indices.
+    /// Whether its triangle has an entry off the diagonal, so that its inverse is not Hermitian.
+    pub(crate) fn is_lopsided(&self) -> bool {
+        self.problem
+            .pattern
+            .places()
+            .any(|[row, column]| row != column && (column < row) == self.problem.lower)
+    }
+
+    /// Takes new values from the analysed matrix, or from one with entries at the same places.
     pub fn update(&mut self, matrix: &SparseMatrix<T>) -> Result<()> {
         let (device, values) = (self.packed[0].device(), matrix.values().bytes);
         device.check_holds(matrix.device())?;
         if self.problem.pattern != *matrix.pattern() {
-            bail!(Sparse: "the matrix does not share the indices of the one that was analysed");
+            bail!(Sparse: "the matrix has entries at other places than the one that was analysed");
         }
         check_diagonal(&self.problem, matrix)?;
         self.substitution.update(device.backend(), values)

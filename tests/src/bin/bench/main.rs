@@ -19,6 +19,7 @@ mod report;
 mod results;
 mod rows;
 mod run;
+mod solvers;
 mod sparse;
 mod suite;
 #[cfg(feature = "optional")]

@@ -72,7 +72,10 @@ const PROGRAMS: [Program; 6] = [
         peer: Tenpy,
         twin: include_str!("../../../../xtask/peers/programs/dmrg_u1.py"),
         // The last two sweeps are at the full bond.
-        sizes: [("heisenberg 100 1024 7", -44.127_739_893, 1e-6), ("heisenberg 10 32 4", -4.258_035_207, 1e-8)],
+        sizes: [
+            ("heisenberg 100 1024 7", -44.127_739_893, 1e-6),
+            ("heisenberg 10 32 4", -4.258_035_207, 1e-8),
+        ],
     },
 ];
 
@@ -108,8 +111,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     for program in &PROGRAMS {
         let (arguments, expected, tolerance) = program.sizes[usize::from(options.cpu)];
         // An example lies in a bundle under one name, and in Cargo's folder under another.
-        let places = ["example-", "examples/"]
-            .map(|prefix| own.with_file_name(prefix.to_owned() + &program.name.replace("-u1", "_symmetric")));
+        let places = ["example-", "examples/"].map(|prefix| {
+            own.with_file_name(prefix.to_owned() + &program.name.replace("-u1", "_symmetric"))
+        });
         let example = &places[usize::from(!places[0].exists())];
         let caches = tempfile::tempdir()?;
         // Whether the caches hold what a run of the example, and of its twin, leaves there.

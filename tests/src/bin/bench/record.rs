@@ -49,6 +49,8 @@ pub(crate) enum Implementation {
     Symmray,
     /// TeNPy, on all the cores of the host
     Tenpy,
+    /// PyAMG's smoothed aggregation with its defaults, under SciPy's CG
+    Pyamg,
     /// NumPy; its einsum with optimize=True, and a contiguous output
     Numpy,
     /// The time to move the bytes once or to do the flops, whichever is longer
@@ -56,7 +58,8 @@ pub(crate) enum Implementation {
 }
 
 impl Implementation {
-    pub(crate) const PEERS: [Self; 13] = [
+    pub(crate) const PEERS: [Self; 14] = [
+        Self::Pyamg,
         Self::Dense,
         Self::Symmray,
         Self::Tenpy,

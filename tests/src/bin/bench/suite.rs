@@ -37,6 +37,8 @@ pub(crate) enum Suite {
     Linalg,
     /// The effective Hamiltonian and the SVD of DMRG, on block-sparse tensors
     Symmetric,
+    /// Multigrid, and the lowest eigenpairs of a sparse matrix
+    Solvers,
     /// Six of the examples beside their twins in Python
     Programs,
 }
@@ -86,6 +88,7 @@ impl Suite {
             | Self::Sparse
             | Self::Eager
             | Self::Linalg
+            | Self::Solvers
             | Self::Symmetric
             | Self::Programs => Vec::new(),
             Self::Random => {

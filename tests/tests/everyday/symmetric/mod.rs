@@ -22,22 +22,37 @@ struct Draw<'a> {
 impl<'a> Draw<'a> {
     fn new(device: &'a Device, seed: u64) -> Self {
         let moduli = [&[0][..], &[2], &[0, 0], &[3], &[0, 2], &[1], &[0]][seed as usize % 7];
-        Self { device, random: StdRng::seed_from_u64(seed), symmetry: Symmetry::new(moduli).unwrap() }
+        Self {
+            device,
+            random: StdRng::seed_from_u64(seed),
+            symmetry: Symmetry::new(moduli).unwrap(),
+        }
     }
 
     fn charge(&mut self) -> Charge {
-        let value = |&modulus: &i32| if modulus == 0 { self.random.random_range(-1..2) } else { self.random.random_range(0..modulus) };
+        let value = |&modulus: &i32| {
+            if modulus == 0 {
+                self.random.random_range(-1..2)
+            } else {
+                self.random.random_range(0..modulus)
+            }
+        };
         Charge::new(&Vec::from_iter(self.symmetry.moduli().iter().map(value))).unwrap()
     }
 
     /// Its sectors are in no order, and each has one of these extents.
     fn leg(&mut self, extents: &[usize]) -> Leg {
-        let mut charges = Vec::from_iter((0..self.random.random_range(1..6)).map(|_| self.charge()));
+        let mut charges =
+            Vec::from_iter((0..self.random.random_range(1..6)).map(|_| self.charge()));
         charges.sort();
         charges.dedup();
         charges.shuffle(&mut self.random);
-        let direction = *[Direction::In, Direction::Out].choose(&mut self.random).unwrap();
-        let sectors = charges.into_iter().map(|charge| (charge, *extents.choose(&mut self.random).unwrap()));
+        let direction = *[Direction::In, Direction::Out]
+            .choose(&mut self.random)
+            .unwrap();
+        let sectors = charges
+            .into_iter()
+            .map(|charge| (charge, *extents.choose(&mut self.random).unwrap()));
         Leg::new(self.symmetry, direction, sectors).unwrap()
     }
 
@@ -46,7 +61,11 @@ impl<'a> Draw<'a> {
     }
 
     fn tensor<T: Element>(&mut self, legs: &[Leg]) -> Result<SymmetricTensor<T>> {
-        let charge = if self.random.random() { self.charge() } else { self.symmetry.zero() };
+        let charge = if self.random.random() {
+            self.charge()
+        } else {
+            self.symmetry.zero()
+        };
         SymmetricTensor::random_normal(self.device, legs.to_vec(), charge, self.random.random())
     }
 }
@@ -61,9 +80,17 @@ fn leg(sectors: &[(i32, usize)]) -> Leg {
 #[track_caller]
 fn assert_same<T: Element>(found: &Tensor<T>, expected: &Tensor<T>, context: impl std::fmt::Debug) {
     assert_eq!(found.shape(), expected.shape(), "{context:?}");
-    let [gap, size] = [norm(found - expected), norm(expected)].map(|own| own.unwrap().item().unwrap().to_complex().re);
-    let rounding = if size_of::<T::Real>() == 4 { 1e-4 } else { 2e-13 };
-    assert!(gap <= rounding * size.max(1.0), "off by {gap:e} of {size:e}: {context:?}");
+    let [gap, size] = [norm(found - expected), norm(expected)]
+        .map(|own| own.unwrap().item().unwrap().to_complex().re);
+    let rounding = if size_of::<T::Real>() == 4 {
+        1e-4
+    } else {
+        2e-13
+    };
+    assert!(
+        gap <= rounding * size.max(1.0),
+        "off by {gap:e} of {size:e}: {context:?}"
+    );
 }
 
 /// Calls a generic check with each type in turn, for seeds below a count.

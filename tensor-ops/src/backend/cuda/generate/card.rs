@@ -75,7 +75,10 @@ impl Card {
 
     /// Whether it has tensor cores at all, and whether those for f64 match its multiply-adds in `dtype`.
     pub(in crate::backend::cuda) fn f64_cores(&self, dtype: DType) -> [bool; 2] {
-        [self.capability.0 >= 8, self.rate(Cores::F64, dtype) >= self.rate(Cores::Fma, dtype)]
+        [
+            self.capability.0 >= 8,
+            self.rate(Cores::F64, dtype) >= self.rate(Cores::Fma, dtype),
+        ]
     }
 
     /// The cores that may compute `problem` without lowering its precision.

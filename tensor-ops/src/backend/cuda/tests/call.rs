@@ -12,7 +12,8 @@ use crate::backend::cuda::call::{Address, ShippedCall};
 use crate::base::convert;
 use crate::base::dtype::with_element;
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
+    include_str!("../kernels/shipped/rows.cu"),
     include_str!("../kernels/shipped/grouped_product.cu"),
     include_str!("../kernels/shipped/grouped_stream.cu"),
     include_str!("../kernels/shipped/search.cu"),
@@ -37,7 +38,15 @@ void run(u64* words) { call(unplaced, words); }";
 pub(super) fn emulated(root: &Path, script: &ShippedCall, operands: &[Vec<u8>]) -> [Vec<u8>; 2] {
     let mut workspace = vec![0xff; script.bytes[0]];
     workspace[..script.bytes[1]].fill(0);
-    let mut memory = [&[vec![0; 32], workspace, bytemuck::cast_slice(&script.table).to_vec()], operands].concat();
+    let mut memory = [
+        &[
+            vec![0; 32],
+            workspace,
+            bytemuck::cast_slice(&script.table).to_vec(),
+        ],
+        operands,
+    ]
+    .concat();
     let files = Vec::from_iter((0..=memory.len()).map(|index| (index.to_string(), 256)));
     for launch in &script.launches {
         let place = |&address: &Address| match address {
@@ -81,4 +90,3 @@ pub(super) fn values(dtype: DType, bytes: usize, range: std::ops::Range<i64>) ->
     let numbers = (0..bytes / dtype.size()).map(|_| random.random_range(range.clone()));
     with_element!(dtype, T => bytemuck::cast_slice(&Vec::from_iter(numbers.map(convert::<i64, T>))).to_vec())
 }
-

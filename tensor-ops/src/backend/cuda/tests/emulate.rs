@@ -12,7 +12,10 @@ use crate::backend::reference::Case;
 use crate::ir::problem::Problem;
 
 const SHIPPED_HEADERS: [(&str, &str); 5] = [
-    ("grouped.cuh", include_str!("../kernels/shipped/grouped.cuh")),
+    (
+        "grouped.cuh",
+        include_str!("../kernels/shipped/grouped.cuh"),
+    ),
     ("lines.cuh", include_str!("../kernels/shipped/lines.cuh")),
     (
         "columns.cuh",

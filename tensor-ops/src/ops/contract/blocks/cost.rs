@@ -37,14 +37,20 @@ pub(super) struct Census<'a> {
 impl<'a> Census<'a> {
     pub(super) fn new(symmetry: Symmetry, legs: Vec<(&'a Leg, Option<usize>)>) -> Self {
         let none = Rc::new(HashMap::from_iter([(symmetry.zero(), 1.0)]));
-        Self { symmetry, legs, known: HashMap::from_iter([(Vec::new(), Some(none))]) }
+        Self {
+            symmetry,
+            legs,
+            known: HashMap::from_iter([(Vec::new(), Some(none))]),
+        }
     }
 
     fn spread(&mut self, legs: &[usize]) -> Option<Spread> {
         if let Some(known) = self.known.get(legs) {
             return known.clone();
         }
-        let (&last, others) = legs.split_last().filter(|_| legs.len() <= crate::base::limits::LEGS)?;
+        let (&last, others) = legs
+            .split_last()
+            .filter(|_| legs.len() <= crate::base::limits::LEGS)?;
         let (leg, others) = (self.legs[last].0, self.spread(others)?);
         let fits = others.len() * leg.sectors().len() <= 64 * MOST_SUMS;
         let mut spread = HashMap::new();
@@ -61,28 +67,43 @@ impl<'a> Census<'a> {
 
     /// The legs of `own` that `other` joins, and the rest.
     fn parted(&self, own: &Outline, other: &Outline) -> (Vec<usize>, Vec<usize>) {
-        let joins = |&leg: &usize| self.legs[leg].1.is_some_and(|end| other.legs.binary_search(&end).is_ok());
+        let joins = |&leg: &usize| {
+            self.legs[leg]
+                .1
+                .is_some_and(|end| other.legs.binary_search(&end).is_ok())
+        };
         own.legs.iter().copied().partition(joins)
     }
 
     /// The product, and its tally unless its legs combine in too many ways.
     pub(super) fn tally(&mut self, [a, b]: [&Outline; 2]) -> (Outline, Option<Tally>) {
-        let ((summed, left), (_, right), symmetry) = (self.parted(a, b), self.parted(b, a), self.symmetry);
-        let (mut legs, charge) = ([&left[..], &right].concat(), symmetry.add(a.charge, 1, &b.charge));
+        let ((summed, left), (_, right), symmetry) =
+            (self.parted(a, b), self.parted(b, a), self.symmetry);
+        let (mut legs, charge) = (
+            [&left[..], &right].concat(),
+            symmetry.add(a.charge, 1, &b.charge),
+        );
         legs.sort_unstable();
-        let [Some(summed), Some(left), Some(right)] = [summed, left, right].map(|legs| self.spread(&legs)) else {
+        let [Some(summed), Some(left), Some(right)] =
+            [summed, left, right].map(|legs| self.spread(&legs))
+        else {
             return (Outline { legs, charge }, None);
         };
         // These sums are of integers, so their order matters only past 2⁵³.
         let (mut products, mut sizes) = (0.0, [0.0; 3]);
-        let at = |spread: &Spread, total, sign, part| *spread.get(&symmetry.add(total, sign, part)).unwrap_or(&0.0);
+        let at = |spread: &Spread, total, sign, part| {
+            *spread.get(&symmetry.add(total, sign, part)).unwrap_or(&0.0)
+        };
         for (sum, depth) in summed.iter() {
             let (rows, columns) = (at(&left, a.charge, -1, sum), at(&right, b.charge, 1, sum));
             products += rows * depth * columns;
             sizes[0] += rows * depth;
             sizes[1] += depth * columns;
         }
-        sizes[2] = left.iter().map(|(sum, rows)| rows * at(&right, charge, -1, sum)).sum();
+        sizes[2] = left
+            .iter()
+            .map(|(sum, rows)| rows * at(&right, charge, -1, sum))
+            .sum();
         (Outline { legs, charge }, Some(Tally { products, sizes }))
     }
 }
@@ -96,7 +117,9 @@ impl Weigher for Census<'_> {
         }
         let (product, tally) = self.tally(pair);
         // As with dense tensors, nothing is known of a step that is beyond any machine but that it is.
-        let costs = tally.map_or([1e300, 0.0], |own| [2.0 * own.products, own.sizes.iter().sum()]);
+        let costs = tally.map_or([1e300, 0.0], |own| {
+            [2.0 * own.products, own.sizes.iter().sum()]
+        });
         Some((product, costs))
     }
 }

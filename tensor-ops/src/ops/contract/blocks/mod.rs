@@ -35,7 +35,12 @@ impl Hash for ContractBlocks {
 
 impl Op {
     pub(crate) fn contract_blocks(einsum: Einsum, operands: Vec<Structure>) -> Self {
-        Self::Blocks(Box::new(ContractBlocks { einsum, operands, found: None, steps: Expansion::default() }))
+        Self::Blocks(Box::new(ContractBlocks {
+            einsum,
+            operands,
+            found: None,
+            steps: Expansion::default(),
+        }))
     }
 
     /// The structure of the result and the path, once an einsum of symmetric tensors has been inferred.
@@ -50,7 +55,8 @@ impl Op {
 impl Tally {
     /// Whether it moves so much for its arithmetic that tiles would only be in the way.
     fn is_streamed(self) -> bool {
-        self.products <= 32.0 * self.sizes[2] && self.products <= 8.0 * self.sizes.iter().sum::<f64>()
+        self.products <= 32.0 * self.sizes[2]
+            && self.products <= 8.0 * self.sizes.iter().sum::<f64>()
     }
 }
 
@@ -58,13 +64,22 @@ impl ContractBlocks {
     /// Also gives each label's one or two legs, as an operand and an axis.
     fn bind(&self) -> Result<(Bound, Vec<Vec<[usize; 2]>>)> {
         let ones = Vec::from_iter(self.operands.iter().map(|own| vec![1; own.legs().len()]));
-        let mut bound = Bound::new(&self.einsum.expression, &Vec::from_iter(ones.iter().map(Vec::as_slice)))?;
-        let (mut ends, symmetry) = (vec![Vec::new(); bound.names.len()], self.operands[0].symmetry());
+        let mut bound = Bound::new(
+            &self.einsum.expression,
+            &Vec::from_iter(ones.iter().map(Vec::as_slice)),
+        )?;
+        let (mut ends, symmetry) = (
+            vec![Vec::new(); bound.names.len()],
+            self.operands[0].symmetry(),
+        );
         for (operand, labels) in bound.inputs.iter().enumerate() {
             if self.operands[operand].symmetry() != symmetry {
                 bail!(Symmetry: "operand {operand} has {}, but the first has {symmetry}", self.operands[operand].symmetry());
             }
-            labels.iter().enumerate().for_each(|(axis, &label)| ends[label].push([operand, axis]));
+            labels
+                .iter()
+                .enumerate()
+                .for_each(|(axis, &label)| ends[label].push([operand, axis]));
         }
         let leg = |[operand, axis]: [usize; 2]| &self.operands[operand].legs()[axis];
         for (label, (own, name)) in ends.iter().zip(&bound.names).enumerate() {
@@ -90,11 +105,24 @@ impl Rules for ContractBlocks {
         let (symmetry, dtype) = (self.operands[0].symmetry(), arguments.inputs[0].dtype);
         // The legs that are left after the traces, in the order of their operands.
         let is_open = |label: &usize| !matches!(ends[*label][..], [x, y] if x[0] == y[0]);
-        let open = Vec::from_iter(bound.inputs.iter().map(|own| distinct(own.iter().copied().filter(is_open))));
+        let open = Vec::from_iter(
+            bound
+                .inputs
+                .iter()
+                .map(|own| distinct(own.iter().copied().filter(is_open))),
+        );
         let (mut legs, mut outlines, mut first) = (Vec::new(), Vec::new(), vec![None; ends.len()]);
         for ((labels, own), structure) in open.iter().zip(&bound.inputs).zip(&self.operands) {
-            outlines.push(Outline { legs: (legs.len()..legs.len() + labels.len()).collect(), charge: structure.charge() });
-            for (leg, &label) in structure.legs().iter().zip(own).filter(|pair| is_open(pair.1)) {
+            outlines.push(Outline {
+                legs: (legs.len()..legs.len() + labels.len()).collect(),
+                charge: structure.charge(),
+            });
+            for (leg, &label) in structure
+                .legs()
+                .iter()
+                .zip(own)
+                .filter(|pair| is_open(pair.1))
+            {
                 let other = first[label].replace(legs.len());
                 legs.push((leg, other));
                 if let Some(other) = other {
@@ -103,7 +131,12 @@ impl Rules for ContractBlocks {
             }
         }
         let mut census = Census::new(symmetry, legs);
-        let mut path = find_path(&bound.network(open), &settings.order, settings.objective, None)?;
+        let mut path = find_path(
+            &bound.network(open),
+            &settings.order,
+            settings.objective,
+            None,
+        )?;
         let window = match settings.order {
             Order::Path(_) => 0,
             Order::Optimal => outlines.len(),
@@ -111,7 +144,13 @@ impl Rules for ContractBlocks {
             _ => QUICK_SUBTREE,
         };
         if window.min(outlines.len()) > 2 {
-            path = reorder(&mut census, outlines.clone(), &path, settings.objective, window);
+            path = reorder(
+                &mut census,
+                outlines.clone(),
+                &path,
+                settings.objective,
+                window,
+            );
         }
         let streamed = Vec::from_iter(path.pairs.iter().map(|&[a, b]| {
             let (product, tally) = census.tally([&outlines[a], &outlines[b]]);
@@ -119,11 +158,19 @@ impl Rules for ContractBlocks {
             tally.is_none_or(Tally::is_streamed)
         }));
 
-        let mut writer = StepWriter { program: Program::default(), bound: &bound, dtype };
+        let mut writer = StepWriter {
+            program: Program::default(),
+            bound: &bound,
+            dtype,
+        };
         let mut tensors = Vec::new();
         for (index, (structure, labels)) in self.operands.iter().zip(&bound.inputs).enumerate() {
             let view = View::packed(Buffer::Input(index), &[structure.len()], dtype)?;
-            let mut tensor = Labelled { view, structure: structure.clone(), labels: labels.clone() };
+            let mut tensor = Labelled {
+                view,
+                structure: structure.clone(),
+                labels: labels.clone(),
+            };
             let kept = Vec::from_iter(labels.iter().copied().filter(is_open));
             if path.pairs.is_empty() {
                 tensor = writer.stream(&[&tensor], &bound.output, true)?;
@@ -137,16 +184,28 @@ impl Rules for ContractBlocks {
         for (step, &[a, b]) in path.pairs.iter().enumerate() {
             (uses[a], uses[b]) = (Some((step, b)), Some((step, a)));
         }
-        let all_labels = path.labels(&bound.network(tensors.iter().map(|tensor| tensor.labels.clone())));
+        let all_labels =
+            path.labels(&bound.network(tensors.iter().map(|tensor| tensor.labels.clone())));
         for (step, pair) in path.pairs.iter().enumerate() {
             let next = uses[tensors.len()].filter(|&(next, _)| !streamed[next]);
-            let partner = next.map(|(_, other)| tensors.get(other).map_or(&all_labels[other], |own| &own.labels));
-            let (pair, is_last) = (pair.map(|tensor| &tensors[tensor]), step + 1 == path.pairs.len());
-            let product = writer.product(pair, streamed[step], partner.map(Vec::as_slice), is_last)?;
+            let partner = next.map(|(_, other)| {
+                tensors
+                    .get(other)
+                    .map_or(&all_labels[other], |own| &own.labels)
+            });
+            let (pair, is_last) = (
+                pair.map(|tensor| &tensors[tensor]),
+                step + 1 == path.pairs.len(),
+            );
+            let product =
+                writer.product(pair, streamed[step], partner.map(Vec::as_slice), is_last)?;
             tensors.push(product);
         }
         let result = tensors.pop().expect("there is an operand");
-        (self.steps, self.found) = (Expansion::of(writer.program), Some((result.structure, path)));
+        (self.steps, self.found) = (
+            Expansion::of(writer.program),
+            Some((result.structure, path)),
+        );
         Ok(vec![result.view])
     }
 

@@ -25,19 +25,29 @@ const PEER: &str = include_str!("../../../../../xtask/peers/symmetric.py");
 const APPLY: &str = "bstd,awb,wxps,xyqt,cyd->apqc";
 
 /// The extents of the middle bond after `dmrg_symmetric cuda heisenberg 100 1024`, from the lowest spin.
-const CONVERGED: [usize; 9] = [2, 22, 98, 235, 310, 235, 98, 22, 2];
+const CONVERGED: [usize; 9] = [1, 23, 106, 232, 299, 233, 106, 23, 1];
 
 type Blocks = SymmetricTensor<f64>;
 
 /// The vector, the left block, a site's operator and the right block.
 fn operands(device: &Device, bond: usize) -> Result<[Blocks; 4]> {
-    let leg = |sectors: &[(i32, usize)]| Leg::new(Symmetry::U1, Direction::Out, sectors.iter().copied());
+    let leg =
+        |sectors: &[(i32, usize)]| Leg::new(Symmetry::U1, Direction::Out, sectors.iter().copied());
     let mut extents = CONVERGED.map(|extent| (extent * bond + 512) / 1024);
     let middle = extents.len() / 2;
     extents[middle] = extents[middle] + bond - extents.iter().sum::<usize>();
-    let sectors = (-2 * middle as i32..).step_by(2).zip(extents).filter(|sector| sector.1 > 0);
-    let (b, s, w) = (leg(&Vec::from_iter(sectors))?, leg(&[(-1, 1), (1, 1)])?, leg(&[(-2, 1), (0, 3), (2, 1)])?);
-    let random = |legs: &[&Leg], seed| Blocks::random_normal(device, legs.iter().map(|&leg| leg.clone()), 0, seed);
+    let sectors = (-2 * middle as i32..)
+        .step_by(2)
+        .zip(extents)
+        .filter(|sector| sector.1 > 0);
+    let (b, s, w) = (
+        leg(&Vec::from_iter(sectors))?,
+        leg(&[(-1, 1), (1, 1)])?,
+        leg(&[(-2, 1), (0, 3), (2, 1)])?,
+    );
+    let random = |legs: &[&Leg], seed| {
+        Blocks::random_normal(device, legs.iter().map(|&leg| leg.clone()), 0, seed)
+    };
     Ok([
         random(&[&b, &s, &s, &b.dual()], 1)?,
         random(&[&b, &w.dual(), &b.dual()], 2)?,
@@ -57,13 +67,21 @@ fn ours(kind: &str, [pair, left, w, right]: &[Blocks; 4]) -> Result<Figure> {
     let wait = || Ok(pair.device().synchronize()?);
     if kind == "svd" {
         let split = || svd(pair, [0, 1], Truncation::NONE);
-        return Ok((time(0.02, || Ok(split().map(drop)?), wait)?, sum(&split()?.s)?, None));
+        return Ok((
+            time(0.02, || Ok(split().map(drop)?), wait)?,
+            sum(&split()?.s)?,
+            None,
+        ));
     }
     let operands = [pair, left, w, w, right];
     let mut plan = Einsum::new(APPLY)?.plan(operands)?;
     let mut out = plan.run(operands)?;
     let ms = time(0.02, || Ok(plan.run_into(operands, &mut out)?), wait)?;
-    let remark = format!("{} launches, {:.1} TFLOP/s", plan.launches(), plan.flops() / ms / 1e9);
+    let remark = format!(
+        "{} launches, {:.1} TFLOP/s",
+        plan.launches(),
+        plan.flops() / ms / 1e9
+    );
     Ok((ms, out.norm()?.item()?, Some(remark)))
 }
 
@@ -72,13 +90,21 @@ fn dense(kind: &str, [pair, left, w, right]: &[Blocks; 4]) -> Result<Figure> {
     let wait = || Ok(pair.device().synchronize()?);
     if kind == "svd" {
         let split = || linalg::svd(&pair, [0, 1], Truncation::NONE);
-        return Ok((time(0.02, || Ok(split().map(drop)?), wait)?, sum(&split()?.s)?, None));
+        return Ok((
+            time(0.02, || Ok(split().map(drop)?), wait)?,
+            sum(&split()?.s)?,
+            None,
+        ));
     }
     let operands = [&pair, &left.to_dense()?, &w, &w, &right.to_dense()?];
     let mut plan = Einsum::new(APPLY)?.plan(operands)?;
     let mut out = plan.run(operands)?;
     let ms = time(0.02, || Ok(plan.run_into(operands, &mut out)?), wait)?;
-    Ok((ms, norm(&out)?.item()?, Some(format!("{:.1} TFLOP/s", plan.flops() / ms / 1e9))))
+    Ok((
+        ms,
+        norm(&out)?.item()?,
+        Some(format!("{:.1} TFLOP/s", plan.flops() / ms / 1e9)),
+    ))
 }
 
 fn symmray(options: &Options, kinds: &[&str], operands: &[Blocks; 4]) -> Result<child::Figures> {
@@ -89,7 +115,13 @@ fn symmray(options: &Options, kinds: &[&str], operands: &[Blocks; 4]) -> Result<
     }
     writer.finish()?.flush()?;
     let mut command = Command::new(&options.python);
-    child::run(command.args(["-c", PEER, options.device()]).arg(file.path()).args(kinds), options.timeout)
+    child::run(
+        command
+            .args(["-c", PEER, options.device()])
+            .arg(file.path())
+            .args(kinds),
+        options.timeout,
+    )
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -103,28 +135,54 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         if kinds.is_empty() {
             continue;
         }
-        let (own, [pair, left, w, right]) = (operands(&device, bond)?, operands(&Device::cpu(), bond)?);
-        let peer = options.wants(Symmray).then(|| symmray(options, &kinds, &own));
+        let (own, [pair, left, w, right]) =
+            (operands(&device, bond)?, operands(&Device::cpu(), bond)?);
+        let peer = options
+            .wants(Symmray)
+            .then(|| symmray(options, &kinds, &own));
         for kind in kinds {
             let expected = match kind {
                 "svd" => {
                     let values = |(_, block)| sum(&linalg::svdvals(block, [0])?);
-                    pair.fuse([[0, 1], [2, 3]])?.blocks().map(values).sum::<Result<f64>>()?
+                    pair.fuse([[0, 1], [2, 3]])?
+                        .blocks()
+                        .map(values)
+                        .sum::<Result<f64>>()?
                 }
-                _ => tensor_ops::einsum(APPLY, [&pair, &left, &w, &w, &right])?.norm()?.item()?,
+                _ => tensor_ops::einsum(APPLY, [&pair, &left, &w, &w, &right])?
+                    .norm()?
+                    .item()?,
             };
-            for one in [TensorOps, Dense, Cutensor, Symmray].into_iter().filter(|&one| options.wants(one)) {
+            for one in [TensorOps, Dense, Cutensor, Symmray]
+                .into_iter()
+                .filter(|&one| options.wants(one))
+            {
                 let figure = match (one, &peer) {
                     (TensorOps, _) => ours(kind, &own),
                     (Dense, _) if kind == "apply" || bond <= 1024 => dense(kind, &own),
                     (Cutensor, _) if kind == "apply" && !options.cpu => vendor::apply(&own),
-                    (Symmray, Some(Ok(found))) => found.get(kind).and_then(|ms| Ok((ms, found.get(&format!("{kind}:check"))?, None))),
+                    (Symmray, Some(Ok(found))) => found
+                        .get(kind)
+                        .and_then(|ms| Ok((ms, found.get(&format!("{kind}:check"))?, None))),
                     (Symmray, Some(Err(error))) => Err(anyhow!("{error:#}")),
                     _ => continue,
                 };
                 let outcome = figure.and_then(|(ms, check, route)| {
-                    ensure!((check - expected).abs() <= 1e-11 * expected, "wrong result: {check}, not {expected}");
-                    Ok((Measurement { ms, values: Vec::new(), details: Details { route, ..Details::default() } }, None))
+                    ensure!(
+                        (check - expected).abs() <= 1e-11 * expected,
+                        "wrong result: {check}, not {expected}"
+                    );
+                    Ok((
+                        Measurement {
+                            ms,
+                            values: Vec::new(),
+                            details: Details {
+                                route,
+                                ..Details::default()
+                            },
+                        },
+                        None,
+                    ))
                 });
                 results.note(&format!("{kind}/{bond}"), one, outcome)?;
             }

@@ -10,8 +10,8 @@ struct Groups {
     const T *a, *b;  // `b` is null unless terms are products
     T* out;
     const I64 *jobs, *terms;
-    const unsigned* places;  // for each job, the first block of threads that works on it, and a detail
-    const unsigned* owners;  // for each block of threads, its job
+    const unsigned* details;  // for each job, a number that its kernel explains
+    const unsigned* pieces;   // for each block of threads, its job and its number within that
     int kept, summed, depth_major[2];
 };
 
@@ -23,12 +23,11 @@ struct Job {
     int term_words;
 
     INLINE Job(const Groups& groups) : term_words(4 + 2 * groups.kept + 3 * groups.summed) {
-        const I64 index = groups.owners[blockIdx.x];
+        const I64 index = groups.pieces[2ll * blockIdx.x];
         const I64* const words = groups.jobs + index * (3 + 2 * groups.kept);
-        const unsigned* const place = groups.places + 2 * index;
         term = groups.terms + words[0], end = groups.terms + words[1];
         out = groups.out + words[2], modes = words + 3;
-        piece = blockIdx.x - place[0], detail = place[1];
+        piece = groups.pieces[2ll * blockIdx.x + 1], detail = groups.details[index];
     }
 
     INLINE unsigned extent(int mode) const { return modes[2 * mode]; }

@@ -16,6 +16,8 @@ using Sum = SUM;
 constexpr int TILE_COLUMNS = 64, STAGES = 3, DEPTH = sizeof(T) == 16 ? 8 : 16;
 // Four warps stand in a square. A thread's sums lie as `warp_product` has them.
 constexpr int ROWS = TILE_ROWS / 16, COLUMNS = TILE_COLUMNS / 8;
+// The copies for a later step are spread between the products, which they then hide behind.
+constexpr int PARTS = DEPTH / 8 * ROWS / 2;
 constexpr int SLOT = (TILE_ROWS + TILE_COLUMNS) * (DEPTH + 4);
 
 // One input's part of a tile. It lies in shared memory as it does in its tensor, padded to spread the banks.
@@ -25,8 +27,8 @@ struct Side {
     const int line_pitch, depth_pitch;
     const int line, depth;  // of this thread's first copy
     const int lines;        // of the tile, inside the matrix
-    const T* from;
-    I64 step, advance;      // to this thread's next copy, and to the next depths
+    const T* from = nullptr;
+    I64 step = 0, advance = 0;  // to this thread's next copy, and after its last to the next depths
 
     INLINE Side(bool depth_major, unsigned left)
         : depth_major(depth_major), line_pitch(depth_major ? DEPTH + 4 : 1), depth_pitch(depth_major ? 1 : LINES + 32 / sizeof(T)),
@@ -36,17 +38,19 @@ struct Side {
     INLINE void start(const T* matrix, I64 first_line, I64 first_depth, I64 line_stride, I64 depth_stride) {
         from = matrix + (first_line + line) * line_stride + (first_depth + depth) * depth_stride;
         step = depth_major ? THREADS / DEPTH * line_stride : THREADS / LINES * depth_stride;
-        advance = DEPTH * depth_stride;
+        advance = DEPTH * depth_stride - LINES * DEPTH / THREADS * step;
     }
 
-    INLINE void fetch(T* slot, int depths) {
-        // A thread's copies go along the lines or along the depths, so the valid ones come first.
+    // Starts one of PARTS shares of this thread's copies. They go along the lines or along the depths, so the
+    // valid ones come first.
+    template <int PARTS>
+    INLINE void fetch(T* slot, int depths, int part) {
+        constexpr int EACH = LINES * DEPTH / THREADS / PARTS;
         const int across = depth_major ? THREADS / DEPTH : THREADS / LINES, pitch = across * (depth_major ? line_pitch : depth_pitch);
         const int valid = line >= lines || depth >= depths ? 0 : depth_major ? lines - line : depths - depth;
         slot += line * line_pitch + depth * depth_pitch;
-        const T* next = from;
-        UNROLL for (int e = 0; e < LINES * DEPTH / THREADS; e++, next += step) copy_async<sizeof(T)>(slot + e * pitch, next, e * across < valid);
-        from += advance;
+        UNROLL for (int e = part * EACH; e < (part + 1) * EACH; e++, from += step) copy_async<sizeof(T)>(slot + e * pitch, from, e * across < valid);
+        if (part + 1 == PARTS) from += advance;
     }
 
     INLINE Sum element(const T* first, int line, int depth) const { return convert<Sum>(first[line * line_pitch + depth * depth_pitch]); }
@@ -88,13 +92,15 @@ KERNEL(THREADS, ROWS * sizeof(Sum) <= 32 ? 3 : 2) run(IN_PLACE const Groups grou
             b.start(groups.b + term[1], first_column, term[2], term[7], term[10]);
             depths = term[3] - term[2], job.term += job.term_words;
         }
-        if (depths > 0) {
-            T* const slot = slots + ((stage == 0 ? STAGES : stage) - 1) * SLOT;
-            a.fetch(slot, depths), b.fetch(slot + TILE_ROWS * (DEPTH + 4), depths);
-            depths -= DEPTH, fetched++;
-        }
-        commit_copies();
-        if (round < 0 || warp_row >= a.lines || warp_column >= b.lines) continue;
+        T* const slot = slots + ((stage == 0 ? STAGES : stage) - 1) * SLOT;
+        const auto fetch = [&, depths](int part) {
+            a.template fetch<PARTS>(slot, depths, part), b.template fetch<PARTS>(slot + TILE_ROWS * (DEPTH + 4), depths, part);
+            if (part + 1 == PARTS) commit_copies();
+        };
+        if (depths > 0) depths -= DEPTH, fetched++;
+        const bool is_idle = round < 0 || warp_row >= a.lines || warp_column >= b.lines;
+        if (is_idle || !TENSOR_CORES) UNROLL for (int part = 0; part < PARTS; part++) fetch(part);
+        if (is_idle) continue;
         const T *left = slots + stage * SLOT + row * a.line_pitch, *right = slots + stage * SLOT + TILE_ROWS * (DEPTH + 4);
 #if TENSOR_CORES
         left += lane % 4 * a.depth_pitch, right += (warp_column + lane / 4) * b.line_pitch + lane % 4 * b.depth_pitch;
@@ -105,6 +111,7 @@ KERNEL(THREADS, ROWS * sizeof(Sum) <= 32 ? 3 : 2) run(IN_PLACE const Groups grou
                 Sum x[4];
                 UNROLL for (int e = 0; e < 4; e++) x[e] = a.element(left, 8 * (i + e % 2), depth + e / 2 * 4);
                 UNROLL for (int j = 0; j < COLUMNS; j += 2) add_tile(&sums[i][j], &sums[i + 1][j], x, y[j / 2]);
+                fetch((depth / 8 * ROWS + i) / 2);
             }
         }
 #else
@@ -117,6 +124,7 @@ KERNEL(THREADS, ROWS * sizeof(Sum) <= 32 ? 3 : 2) run(IN_PLACE const Groups grou
 #endif
     }
 
+    await_copies<0>();
     const I64 down = job.stride(0), across = job.stride(1);
     T* const out = job.out + (first_row + row) * down + (first_column + column) * across;
     UNROLL for (int i = 0; i < ROWS; i++) {

@@ -9,20 +9,26 @@
 
 #include "grouped.cuh"
 
-constexpr int OWN = sizeof(T) == 16 ? 4 : 8;
+constexpr int OWN = sizeof(T) == 16 ? 4 : 8, HELD = 3;
 
-KERNEL(THREADS, 6) run(IN_PLACE const Groups groups) {
+KERNEL(THREADS, 5) run(IN_PLACE const Groups groups) {
     Job job(groups);
     const int along = job.detail / 2;
     const unsigned teams = (job.extent(along) + OWN - 1) / OWN, step = job.detail % 2 ? 1 : teams, leap = job.detail % 2 ? OWN : 1;
+    // Takes the index of a mode off `rest`, which starts as this thread's number within the job.
+    const auto digit = [&](int mode, unsigned& rest) {
+        const unsigned extent = mode == along ? teams : job.extent(mode), higher = extent == 1 ? rest : rest / extent, own = rest - higher * extent;
+        rest = higher;
+        return mode == along ? own * leap : own;
+    };
+    // The indices of the fastest modes stay in registers.
+    unsigned slower = job.piece * THREADS + threadIdx.x, indices[HELD];
+    UNROLL for (int i = 0; i < HELD; i++) indices[i] = i < groups.kept ? digit(groups.kept - 1 - i, slower) : 0;
     // Calls visit(mode, index) for this thread's first element, and says whether it has one.
     const auto locate = [&](auto visit) {
-        unsigned rest = job.piece * THREADS + threadIdx.x;
-        ROLLED for (int mode = groups.kept - 1; mode >= 0; mode--) {
-            const unsigned extent = mode == along ? teams : job.extent(mode), higher = extent == 1 ? rest : rest / extent;
-            visit(mode, (rest - higher * extent) * (mode == along ? leap : 1));
-            rest = higher;
-        }
+        UNROLL for (int i = 0; i < HELD; i++) if (i < groups.kept) visit(groups.kept - 1 - i, indices[i]);
+        unsigned rest = slower;
+        ROLLED for (int mode = groups.kept - 1 - HELD; mode >= 0; mode--) visit(mode, digit(mode, rest));
         return rest == 0;
     };
     unsigned left = 0;
