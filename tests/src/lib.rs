@@ -17,6 +17,8 @@ pub mod naive;
 #[doc = include_str!("../../docs/linalg.md")]
 #[doc = include_str!("../../docs/networks.md")]
 #[doc = include_str!("../../docs/sparse.md")]
+#[doc = include_str!("../../docs/solvers.md")]
+#[doc = include_str!("../../docs/symmetric.md")]
 struct Manual;
 
 /// Makes a context on the first card that is not the primary one, and makes it current.

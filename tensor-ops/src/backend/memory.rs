@@ -113,12 +113,34 @@ impl Backend {
             .try_for_each(|(from, to)| self.upload(from, to))
     }
 
+    /// Spares a card the upload of a pattern, whose narrow offsets and columns these bytes are equal to.
+    #[cfg_attr(
+        not(feature = "cuda"),
+        expect(unused_variables, reason = "the CPU reads the pattern itself")
+    )]
+    pub(crate) fn keep_indices(&self, pattern: &Pattern, from: [Bytes<'_>; 2]) -> Result<()> {
+        match self {
+            Self::Cpu => Ok(()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(cuda) => cuda.keep_indices(pattern, from.map(|own| own.device())),
+        }
+    }
+
     /// Copies to the host, and waits for the copy. The lengths are equal.
     pub(crate) fn download(&self, from: Bytes<'_>, to: &mut [u8]) -> Result<()> {
         match self {
             Self::Cpu => to.copy_from_slice(from.host()),
             #[cfg(feature = "cuda")]
-            Self::Cuda(cuda) => cuda.after_waiting(cuda.stream().download(from.device(), to))?,
+            Self::Cuda(cuda) => {
+                // The driver would fault fresh pages in one by one, which takes longer than the copy.
+                if to.len() >= 16 << 20 {
+                    use rayon::prelude::*;
+                    to.par_chunks_mut(4096)
+                        .with_min_len(512)
+                        .for_each(|page| page[0] = 0);
+                }
+                cuda.after_waiting(cuda.stream().download(from.device(), to))?
+            }
         }
         Ok(())
     }

@@ -103,7 +103,7 @@ impl LeastSquares {
     /// Adds a column and gives the new residual, unless the column depends on the others.
     fn push(&mut self, mut column: Vec<Complex64>, epsilon: f64) -> Option<f64> {
         let last = self.columns.len();
-        let size = column.iter().fold(0.0, |size: f64, h| size.hypot(h.norm()));
+        let size = super::probe::hypot(&column);
         for (row, &rotation) in self.rotations.iter().enumerate() {
             rotate(rotation, &mut column[row..]);
         }

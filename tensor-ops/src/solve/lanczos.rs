@@ -380,7 +380,7 @@ impl<'s, 'a, T: Element> LanczosRun<'s, 'a, T> {
         while !is_done && rows.len() < length && self.iterations < self.most {
             let step = rows.len();
             let column = self.arnoldi.column(machine, operator, step)?;
-            let norm = column.iter().fold(0.0, |norm: f64, h| norm.hypot(h.norm()));
+            let norm = probe::hypot(&column);
             if !norm.is_finite() {
                 // The next measurement reports it.
                 weights = vec![f64::NAN];

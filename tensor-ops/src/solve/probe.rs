@@ -177,3 +177,8 @@ pub(super) fn terms<T: Element>(
     }
     Ok(size)
 }
+
+/// The length of numbers on the host, at any scale.
+pub(super) fn hypot(values: &[crate::Complex64]) -> f64 {
+    values.iter().fold(0.0, |sum, own| sum.hypot(own.norm()))
+}

@@ -66,6 +66,8 @@ fn comparisons_casts_and_reductions(device: &Device) -> Result<()> {
         x.where_(&mask, -1.0).eval()?.to_vec()?,
         [-1.0, -1.0, 2.7, -1.0, -1.0, 300.0]
     );
+    let complex = x.cast::<tensor_ops::Complex64>().eval()?;
+    assert_eq!(complex.all(1)?.to_vec()?, [false, true]);
     let none = x.slice(1, ..0, 1)?;
     assert_eq!(
         (none.any(..)?.item()?, none.all(..)?.item()?),

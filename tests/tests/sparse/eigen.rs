@@ -155,9 +155,46 @@ fn heavy_degenerate_spectra(target: &mut Target) {
     ] {
         compare::<f64>(&matrix(target, &triplets), None, count, false);
     }
+    // Values that rounding swamps are not passed off as zeros.
+    let swamped = matrix::<f64>(
+        target,
+        &diagonal(90, |row| if row < 3 { 1e22 } else { row as f64 }),
+    );
+    for method in METHODS {
+        let pairs = Eigensolver::new(&swamped)
+            .method(method)
+            .max_iterations(500)
+            .lowest(1, target.dense(&[90]))
+            .unwrap();
+        assert!(
+            pairs.outcome != Outcome::Converged || (pairs.values[0] - 3.0).abs() < 1e-6,
+            "{pairs:?}"
+        );
+    }
 }
 
 fn heavy_generalised_pairs(target: &mut Target) {
+    // Neither a block of nearly all vectors, nor one that a steep metric squashes, has full rank at first.
+    let (line, like) = (
+        matrix::<f32>(target, &shifted(&poisson(&[100]), 1.0)),
+        target.dense::<f32>(&[100]),
+    );
+    let steep = matrix::<f32>(
+        target,
+        &Triplets::from_iter(
+            (0..100).map(|row| (row, row, if row == 0 { 1e10 } else { 1.0 }.into())),
+        ),
+    );
+    let most = Eigensolver::new(&line)
+        .method(EigenMethod::Lobpcg)
+        .lowest(80, &like)
+        .unwrap();
+    assert_eq!(most.outcome, Outcome::Converged);
+    let pairs = Eigensolver::new(&line)
+        .metric(&steep)
+        .highest(2, &like)
+        .unwrap();
+    assert!((pairs.values[0] - 5.0).abs() < 2e-3, "{pairs:?}");
     let square = poisson(&[8, 8]);
     let mass = changed(&shifted(&square, 4.0), |_, _, value| value.norm().into());
     compare::<f64>(

@@ -16,7 +16,7 @@ crate::on_targets!(gpu = Auto: [
 ]);
 
 fn indefinite<T: Element>(target: &mut Target, scale: f64) {
-    let plain = shifted(&poisson(&[9, 8]), -1.5);
+    let plain = shifted(&poisson(&[9, 8]), -0.7);
     let a = matrix::<T>(
         target,
         &changed(

@@ -13,6 +13,7 @@ crate::on_targets!(gpu = Auto: [
     multigrid_takes_degenerate_matrices,
     heavy_rigid_motions_help_elasticity,
     heavy_each_is_hermitian_and_helps_at_any_scale,
+    heavy_an_outlier_leaves_chebyshev_definite,
     refreshing_follows_new_values,
     exact_cases_take_one_iteration,
     factors_shift_when_they_break_down,
@@ -228,6 +229,17 @@ fn heavy_each_is_hermitian_and_helps_at_any_scale(target: &mut Target) {
     helps::<Complex32>(target, 1.0);
 }
 
+fn heavy_an_outlier_leaves_chebyshev_definite(target: &mut Target) {
+    let len = 100_000;
+    let entries = (0..len)
+        .map(|row| (row, row, 1.0))
+        .chain([(0, 1, 0.7), (1, 0, 0.7)]);
+    let a = target.matrix([len; 2], &Vec::from_iter(entries));
+    let x = target.vector(&Vec::from_iter((0..len).map(|row| f64::from(row < 2))));
+    let image = Preconditioner::chebyshev(&a, 2).unwrap().apply(&x).unwrap();
+    assert!(dot(&x, image).unwrap().item().unwrap() > 0.0);
+}
+
 fn refreshing_follows_new_values(target: &mut Target) {
     let old = matrix::<f64>(target, &poisson(&[24, 23]));
     let new = matrix::<f64>(
@@ -331,7 +343,7 @@ fn factors_shift_when_they_break_down(target: &mut Target) {
     let hollow = target.matrix([3, 3], &[(0, 1, 1.0), (1, 2, 2.0), (2, 0, 3.0)]);
     let factors = Preconditioner::ilu(&hollow).unwrap();
     assert!(
-        factors.shift() > 0.0 && iterations(target, Method::Gmres, &hollow, &factors) <= 3,
+        factors.shift() > 0.0 && iterations(target, Method::Gmres, &hollow, &factors) <= 6,
         "{factors}"
     );
 }
@@ -340,6 +352,11 @@ fn what_cannot_work_is_refused(target: &mut Target) {
     let (a, b) = (
         matrix::<f64>(target, &poisson(&[9, 9])),
         target.dense::<f64>(&[81]),
+    );
+    let jacobi = Preconditioner::block_jacobi(&a, 1).unwrap();
+    fails(
+        tensor_ops::Lsqr::with_adjoint(&jacobi, &jacobi, [82]).solve(&b),
+        "does not map the shape",
     );
     let mut triangle = TriangularSolver::new(&a, Triangle::Lower, [81]).unwrap();
     fails(

@@ -262,7 +262,7 @@ fn plans_see_new_values_and_allocate_nothing(on: &mut Target) {
     let other = on.matrix([2, 2], &[(0, 0, 1.0), (0, 1, 1.0), (1, 1, 1.0)]);
     fails(
         squaring.run_sparse([&a, &other]),
-        "does not share the indices",
+        "entries at other places than the plan",
     );
     fails(
         squaring.run_sparse_into([&a, &a], &mut a.transpose().unwrap()),

@@ -234,7 +234,13 @@ fn solve<C: Compute>(problem: &Triangular, values: &[u8], x: &mut [u8]) {
         }
         if let Some(diagonal) = diagonal {
             for x in &mut x[row * width..][..width] {
-                *x = *x / diagonal;
+                *x = match C::DTYPE.is_complex() {
+                    true => C::from_complex(super::complex::divide(
+                        x.to_complex(),
+                        diagonal.to_complex(),
+                    )),
+                    false => *x / diagonal,
+                };
             }
         }
     }

@@ -170,7 +170,7 @@ type Ways = Vec<Vec<Vec<(u32, usize)>>>;
 impl BlockList {
     /// Finds the ways without listing blocks, so that too many are refused quickly.
     fn ways(&self) -> Result<Ways> {
-        let (mut ways, mut wanted) = (Ways::new(), vec![self.charge]);
+        let (mut ways, mut wanted, mut tried) = (Ways::new(), vec![self.charge], 0_usize);
         for (axis, leg) in self.legs.iter().enumerate() {
             let (sectors, sign) = (leg.sectors().iter().zip(0..), leg.direction().sign());
             let sectors = sectors.filter(|(sector, _)| sector.1 > 0);
@@ -184,7 +184,9 @@ impl BlockList {
                     .map(|charge| Vec::from_iter(made.get(charge).map(|&at| (at, 0))));
                 ways.push(last.collect());
                 break;
-            } else if wanted.len().saturating_mul(leg.sectors().len()) > 4 * BLOCKS {
+            }
+            tried = tried.saturating_add(wanted.len().saturating_mul(leg.sectors().len()));
+            if tried > 4 * BLOCKS {
                 return Err(too_many_blocks("sums of charges to try"));
             }
             let (mut numbers, mut left) = (HashMap::new(), Vec::new());

@@ -3,7 +3,7 @@
 use crate::BinaryOp::{Add, Multiply, Subtract};
 use crate::solve::vector::Flat;
 use crate::solve::{Operator, probe};
-use crate::{Complex64, Device, Element, Result, Tensor, TensorView, UnaryOp};
+use crate::{Complex64, Device, Element, Result, Tensor, TensorView, UnaryOp, einsum};
 
 /// A residual of at most this many roundings is as low as can be asked.
 const ROUNDINGS: f64 = 64.0;
@@ -121,6 +121,9 @@ pub(super) struct PairCheck {
     pub(super) magnitude: f64,
     /// What rounding leaves of this pair's own terms, and of terms as large as the operator.
     pub(super) roundings: [f64; 2],
+    /// Whether `xᴴ·A·x` is of second order in the residual, as it is for a null vector but not for a value
+    /// that rounding only swamps.
+    pub(super) vanishes: bool,
 }
 
 impl PairCheck {
@@ -130,10 +133,11 @@ impl PairCheck {
             residual,
             magnitude,
             roundings,
+            vanishes,
         } = self;
         residual <= rtol * magnitude
             || (residual <= roundings[usize::from(is_done)] && residual <= rtol.sqrt() * magnitude)
-            || residual.max(magnitude) <= roundings[0] && !residual.is_nan()
+            || residual.max(magnitude) <= roundings[usize::from(vanishes)] && !residual.is_nan()
     }
 }
 
@@ -163,12 +167,12 @@ impl<T: Element> Pencil<'_, '_, T> {
             .map(|metric| metric.apply_to(vectors))
             .transpose()?;
         let weighed = weighed.as_ref().unwrap_or(vectors);
-        let residuals = self
-            .operator
-            .apply_to(vectors)?
+        let images = self.operator.apply_to(vectors)?;
+        let residuals = images
             .expr()
             .binary(Subtract, weighed.expr().binary(Multiply, &factors))
             .eval()?;
+        let quotients = einsum("ni,ni->i", (vectors.conj(), &images))?.to_vec()?;
         // With random factors nothing cancels, so the image is as large as the terms.
         let mixed = vectors
             .expr()
@@ -192,6 +196,10 @@ impl<T: Element> Pencil<'_, '_, T> {
                     residual,
                     magnitude,
                     roundings: [least, least.max(unit * self.operator.size * own[at])],
+                    vanishes: quotients[at].to_complex().norm()
+                        * self.operator.size
+                        * T::DTYPE.epsilon().cbrt()
+                        <= residual * residual,
                 })
             })
             .collect()

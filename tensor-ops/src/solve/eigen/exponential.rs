@@ -5,6 +5,7 @@ use std::fmt;
 use super::block::{Gauged, Pencil};
 use super::krylov::KrylovBasis;
 use crate::linalg::expm;
+use crate::solve::probe::hypot;
 use crate::solve::{Operator, Outcome, Vector, check_tolerance, check_type, probe};
 use crate::{Complex64, Element, Error, Result, Tensor};
 
@@ -13,7 +14,7 @@ use crate::{Complex64, Element, Error, Result, Tensor};
 #[non_exhaustive]
 #[must_use = "the iteration may not have converged"]
 pub struct Evolution<X> {
-    /// `exp(t·A) · v` if the outcome is [`Outcome::Converged`], and else the vector at an earlier time.
+    /// `exp(t·A) · v` if the outcome is [`Outcome::Converged`]. Else it may be the vector at an earlier time.
     pub x: X,
     /// Why it stopped.
     pub outcome: Outcome,
@@ -49,14 +50,8 @@ fn weights(small: &Tensor<Complex64>, time: Complex64) -> Result<Option<Vec<Comp
     match expm(power, [0]) {
         Err(Error::Decomposition(_)) => Ok(None),
         found => Ok(Some(found?.select(1, 0)?.to_vec()?)
-            .filter(|own| (1e-100..1e100).contains(&length(&own[..own.len() - 1])))),
+            .filter(|own| (1e-100..1e100).contains(&hypot(&own[..own.len() - 1])))),
     }
-}
-
-fn length(values: &[Complex64]) -> f64 {
-    values
-        .iter()
-        .fold(0.0, |sum: f64, own| sum.hypot(own.norm()))
 }
 
 impl<'a, T: Element> Exponential<'a, T> {
@@ -165,13 +160,13 @@ impl<'a, T: Element> Exponential<'a, T> {
                     break 'steps;
                 } else if (is_full(&basis) || (step == left && basis.len().is_multiple_of(4)))
                     && let Some(mut found) = weights(&basis.projected()?, time * step)?
-                    && let estimate = found.pop().unwrap_or_default().norm() / length(&found)
+                    && let estimate = found.pop().unwrap_or_default().norm() / hypot(&found)
                     && estimate <= (self.rtol * step).max(T::DTYPE.epsilon() / 16.0)
                 {
                     break (found, estimate);
                 }
             };
-            let scale = length(&found);
+            let scale = hypot(&found);
             found.iter_mut().for_each(|weight| *weight /= scale);
             x = basis.combined(&super::block::vector::<T>(crate::Device::host(), &found)?)?;
             (growth, left, error) = (growth + scale.ln(), left - step, error + estimate);
@@ -182,6 +177,8 @@ impl<'a, T: Element> Exponential<'a, T> {
             .reshape(like.values.shape())?;
         if !probe::largest(&x.view())?.is_finite() {
             outcome = Outcome::NotFinite;
+        } else if outcome == Outcome::Converged && error > self.rtol.max(T::DTYPE.epsilon()) {
+            outcome = Outcome::Stagnated;
         }
         Ok(Evolution {
             x: v.like(x)?,

@@ -63,12 +63,7 @@ impl<T: Element> KrylovBasis<T> {
         let mut column = Vec::from_iter(
             (0..count).map(|at| numbers[at].to_complex() + numbers[count + at].to_complex()),
         );
-        let (square, whole) = (
-            numbers[2 * count].to_complex().re,
-            column
-                .iter()
-                .fold(0.0, |sum: f64, part| sum.hypot(part.norm())),
-        );
+        let (square, whole) = (numbers[2 * count].to_complex().re, probe::hypot(&column));
         let least = (4.0 * T::DTYPE.epsilon() * whole).max(probe::resolution(T::DTYPE));
         if square < -least * least {
             bail!(Solver: "the metric is not positive definite");

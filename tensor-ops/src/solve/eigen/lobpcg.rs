@@ -25,7 +25,13 @@ impl<T: Element> Span<T> {
             weighed: pencil
                 .metric
                 .as_mut()
-                .map(|metric| metric.apply(&vectors))
+                .map(|metric| {
+                    if vectors.is_empty() {
+                        vectors.view().to_tensor()
+                    } else {
+                        metric.apply(&vectors)
+                    }
+                })
                 .transpose()?,
             vectors,
         })
@@ -33,6 +39,14 @@ impl<T: Element> Span<T> {
 
     fn weighed(&self) -> &Tensor<T> {
         self.weighed.as_ref().unwrap_or(&self.vectors)
+    }
+
+    fn joined(self, more: Self) -> Result<Self> {
+        let weighed = self.weighed.zip(more.weighed);
+        Ok(Self {
+            vectors: concatenate([self.vectors, more.vectors], 1)?,
+            weighed: weighed.map(|pair| concatenate(pair, 1)).transpose()?,
+        })
     }
 
     fn times(&self, weights: &Tensor<T>) -> Result<Self> {
@@ -64,7 +78,7 @@ fn columns<T: Element>(x: &Tensor<T>, chosen: &[usize]) -> Result<Tensor<T>> {
 /// An orthonormal basis of what `new` adds to `old`, which may be nothing. `None` if it is not finite.
 fn orthonormalized<T: Element>(
     mut new: Tensor<T>,
-    old: Option<&Span<T>>,
+    old: &Span<T>,
     pencil: &mut Pencil<'_, '_, T>,
 ) -> Result<Option<Span<T>>> {
     let ([minus, one], epsilon) = (
@@ -72,7 +86,7 @@ fn orthonormalized<T: Element>(
         T::DTYPE.epsilon(),
     );
     for pass in 0.. {
-        if let Some(old) = old {
+        if !old.vectors.is_empty() {
             let parts = einsum("ni,nj->ij", (old.weighed().conj(), &new))?;
             Einsum::new("ni,ij->nj")?.run_scaled_into(
                 minus,
@@ -150,21 +164,18 @@ pub(super) fn find<T: Element, U: Element>(
 ) -> Result<Option<Found<U>>> {
     // A few more vectors than are wanted keep a cluster at the edge from slowing the last ones.
     let (device, len) = (pencil.operator.device(), pencil.operator.len());
-    let (mut basis, mut seed) = (None::<Span<T>>, 2);
     let width = (count + (count / 4).max(2)).next_multiple_of(2).min(len);
-    while basis
-        .as_ref()
-        .is_none_or(|own| own.vectors.shape()[1] < width)
-    {
-        if seed == 8 {
-            bail!(Solver: "the metric is not positive definite");
-        }
-        let Some(new) = orthonormalized(pencil.operator.noise(width, seed)?, None, pencil)? else {
+    let (mut basis, mut seed) = (Span::new(Tensor::zeros(device, [len, 0])?, pencil)?, 2);
+    while let missing @ 1.. = width - basis.vectors.shape()[1] {
+        let Some(new) = orthonormalized(pencil.operator.noise(missing, seed)?, &basis, pencil)?
+        else {
             return Ok(None);
         };
-        (basis, seed) = (Some(new), seed + 1);
+        if new.vectors.is_empty() {
+            bail!(Solver: "the metric is not positive definite");
+        }
+        (basis, seed) = (basis.joined(new)?, seed + 1);
     }
-    let mut basis = basis.expect("the loop ran");
     let (mut images, mut active) = (pencil.operator.apply(&basis.vectors)?, Vec::new());
     let (mut roundings, mut best, mut improved, mut is_stuck) =
         (vec![[0.0; 2]; width], [f64::INFINITY; 2], 0, false);
@@ -227,6 +238,7 @@ pub(super) fn find<T: Element, U: Element>(
             residual: found[at],
             magnitude: values[at].norm() * sizes[at],
             roundings: roundings[at],
+            vanishes: false,
         };
         active = (0..width)
             .filter(|&at| !check(at).holds(rtol / 2.0, false))
@@ -281,7 +293,7 @@ pub(super) fn find<T: Element, U: Element>(
         if active.len() < width {
             new = columns(&new, &active)?;
         }
-        let Some(new) = orthonormalized(new, Some(&basis), pencil)? else {
+        let Some(new) = orthonormalized(new, &basis, pencil)? else {
             break;
         };
         if new.vectors.is_empty() {
@@ -289,15 +301,7 @@ pub(super) fn find<T: Element, U: Element>(
             continue;
         }
         images = concatenate([images, pencil.operator.apply(&new.vectors)?], 1)?;
-        let weighed = basis
-            .weighed
-            .zip(new.weighed)
-            .map(|(old, new)| concatenate([old, new], 1))
-            .transpose()?;
-        basis = Span {
-            vectors: concatenate([basis.vectors, new.vectors], 1)?,
-            weighed,
-        };
+        basis = basis.joined(new)?;
     }
     Ok(None)
 }

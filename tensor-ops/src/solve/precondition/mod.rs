@@ -243,14 +243,12 @@ impl<T: Element> Preconditioner<T> {
         Ok(Some(writer.program))
     }
 
-    /// Both are packed, with one shape that starts with its order.
+    /// Both are packed.
     pub(super) fn apply_packed(&self, x: TensorView<'_, T>, y: TensorViewMut<'_, T>) -> Result<()> {
-        assert!(
-            x.shape() == y.shape()
-                && x.shape()[0] == self.order()
-                && x.layout.is_row_major()
-                && y.layout.is_row_major()
-        );
+        assert!(x.layout.is_row_major() && y.layout.is_row_major());
+        if x.shape() != y.shape() || x.shape().first() != Some(&self.order()) {
+            bail!(Shape: "a preconditioner of order {} does not map the shape {:?} to {:?}", self.order(), x.shape(), y.shape());
+        }
         let (width, backend) = (x.layout.len() / self.order(), y.device().backend());
         y.device()
             .check_holds(&self.device)

@@ -57,7 +57,11 @@ fn scaled_inverse<T: Element>(
     // In this scaling the matrix is Hermitian if it was, so no iterate overshoots.
     let roots = inverse.abs().sqrt().cast::<T>().eval()?;
     let mut x = probe::noise::<T>(diagonal.device(), diagonal.shape(), 0)?;
-    for _ in 0..POWERS {
+    let mut peak = 1.0;
+    for power in 1..=POWERS {
+        if power == POWERS {
+            peak = probe::largest(&x.view())? / probe::length(&x.view())?;
+        }
         let scaled = x
             .expr()
             .binary(Multiply, &roots)
@@ -69,7 +73,9 @@ fn scaled_inverse<T: Element>(
             .binary(Multiply, &roots)
             .eval()?;
     }
-    let bound = bound.min(MARGIN * probe::length(&x.view())?);
+    // The largest element shows an eigenvector on a few rows, which the norm of a long vector hides.
+    let growth = probe::length(&x.view())?.max(probe::largest(&x.view())? / peak / MARGIN);
+    let bound = bound.min(MARGIN * growth);
     (inverse / if bound > 0.0 { bound } else { 1.0 }).eval()
 }
 

@@ -120,12 +120,14 @@ impl Rows {
 
     /// Copies the indices to the host.
     pub(super) fn to_pattern(&self) -> Result<Pattern> {
-        let [offsets, columns] = [
-            self.offsets.cast::<i32>().eval()?.to_vec()?,
-            self.columns.to_vec()?,
-        ]
-        .map(Indices::Narrow);
-        Pattern::new(self.shape, offsets, columns)
+        let arrays = [&self.offsets.cast::<i32>().eval()?, &self.columns];
+        let [offsets, columns] = arrays.map(|own| own.to_vec().map(Indices::Narrow));
+        let pattern = Pattern::new(self.shape, offsets?, columns?)?;
+        self.columns
+            .device()
+            .backend()
+            .keep_indices(&pattern, arrays.map(|own| own.view().bytes))?;
+        Ok(pattern)
     }
 
     pub(crate) fn shape(&self) -> [usize; 2] {

@@ -389,8 +389,8 @@ impl CodeWriter<'_> {
             .map(|beta| self.constant(Node::Scalar(beta), compute));
         if output.reduces() {
             let join = match output.reduction {
-                Reduction::Product if held.is_complex() && !compute.is_complex() => 4,
                 reduction if compute.is_integral() => reduction as u8 | INTEGRAL,
+                Reduction::Product if held.is_complex() && !compute.is_complex() => 4,
                 reduction => reduction as u8,
             };
             self.reduce(output.value, join);

@@ -3,7 +3,7 @@
 use std::sync::Weak;
 
 use cuda_safe::cusparse::{Format, Structure};
-use cuda_safe::{Buffer, Stream};
+use cuda_safe::{Buffer, Stream, View, ViewMut};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 
@@ -41,6 +41,40 @@ pub(super) fn structure(stream: &Stream, pattern: &Pattern) -> Result<Structure>
     })?;
     resident.push((stream.device().clone(), structure.clone()));
     Ok(structure)
+}
+
+impl CudaBackend {
+    pub(crate) fn copy_indices(&self, pattern: &Pattern, to: [ViewMut<'_, u8>; 2]) -> Result<()> {
+        let structure = structure(&self.stream, pattern)?;
+        let mut pairs = structure.arrays::<i32>()?.into_iter().zip(to);
+        Ok(pairs.try_for_each(|(from, to)| self.stream.copy(from.cast::<u8>()?, to))?)
+    }
+
+    #[expect(
+        unsafe_code,
+        reason = "indices that are known to be valid are not checked again"
+    )]
+    pub(crate) fn keep_indices(&self, pattern: &Pattern, from: [View<'_, u8>; 2]) -> Result<()> {
+        let (stream, mut resident) = (
+            &self.stream,
+            pattern.resident::<Resident>().structures.lock(),
+        );
+        if resident.iter().all(|(card, _)| card != stream.device()) {
+            let [offsets, columns] = from.map(|own| Buffer::from_view(stream, own.cast::<i32>()?));
+            // SAFETY: they equal the pattern's arrays, which keep the rules of CSR.
+            let structure = unsafe {
+                Structure::from_device_unchecked(
+                    stream,
+                    Format::Csr,
+                    pattern.shape(),
+                    offsets?,
+                    columns?,
+                )
+            }?;
+            resident.push((stream.device().clone(), structure));
+        }
+        Ok(())
+    }
 }
 
 /// The pattern as COO, whose values are in the same order.

@@ -130,16 +130,6 @@ impl CudaBackend {
         Ok(plan)
     }
 
-    pub(crate) fn copy_indices(
-        &self,
-        pattern: &crate::ir::Pattern,
-        to: [cuda_safe::ViewMut<'_, u8>; 2],
-    ) -> Result<()> {
-        let structure = structure(&self.stream, pattern)?;
-        let mut pairs = structure.arrays::<i32>()?.into_iter().zip(to);
-        Ok(pairs.try_for_each(|(from, to)| self.stream.copy(from.cast::<u8>()?, to))?)
-    }
-
     /// The context's cuSPARSE handle. Work without sparse matrices never loads the library.
     fn cusparse(&self) -> Result<SharedHandle> {
         let mut handle = self.shared.cusparse.lock();

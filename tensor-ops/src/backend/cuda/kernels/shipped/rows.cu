@@ -50,7 +50,7 @@ struct Team {
 INLINE T times(double factor, T value) { return scale(convert<T>(factor), value); }
 
 INLINE void relax(const Task& task, const Team& team) {
-    const I64 row = task.width == 1 ? team.number : team.number >> 32 ? team.number / task.width : unsigned(team.number) / unsigned(task.width);
+    const I64 row = task.width == 1 ? team.number : (team.number | task.width) >> 32 ? team.number / task.width : unsigned(team.number) / unsigned(task.width);
     const bool inside = row < task.rows, leads = inside && team.lane == 0, multiplies = inside && task.product != 0;
     const int end = multiplies ? task.offsets[row + 1] : 0, start = multiplies ? task.offsets[row] : 0;
     // These loads are in flight beside those of the sum.
