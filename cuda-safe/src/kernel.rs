@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::driver;
 use crate::timeline::{InFlight, Resource};
-use crate::{Cubin, Device, Enqueue, Error, Mailbox, Result, Stream, View, ViewMut};
+use crate::{Cubin, Device, Enqueue, Error, Mailbox, Result, Stream, TensorMap, View, ViewMut};
 
 /// Compiled code, loaded on a device. Clones and its kernels share it.
 ///
@@ -259,6 +259,16 @@ impl<'a> Launch<'a> {
     pub fn write<T: Pod>(&mut self, view: impl Into<ViewMut<'a, T>>) -> Result<&mut Self> {
         let address = self.work.write(view)?;
         self.value(address)
+    }
+
+    /// Adds a `__grid_constant__ const CUtensorMap` argument, for a tensor that starts where `view` does.
+    ///
+    /// # Errors
+    ///
+    /// If the tensor does not lie within the view, the view is not aligned to 16 bytes, or the card has no copy engine.
+    pub fn tensor_map(&mut self, view: View<'a, u8>, map: &TensorMap) -> Result<&mut Self> {
+        let (address, _current) = (self.work.read(view)?, self.stream.context().enter()?);
+        self.value(map.encode(address, view.len())?.0)
     }
 
     /// Adds an argument that is passed by value.

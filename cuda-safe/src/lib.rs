@@ -18,6 +18,7 @@ mod locate;
 mod memory;
 mod nvrtc;
 mod stream;
+mod tensor_map;
 mod timeline;
 
 pub use bytemuck::Pod;
@@ -44,3 +45,4 @@ pub use memory::{
 };
 pub use nvrtc::Compiler;
 pub use stream::Stream;
+pub use tensor_map::{MappedElement, TensorMap};

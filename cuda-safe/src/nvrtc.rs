@@ -157,7 +157,8 @@ impl Compiler {
 
     /// Compiles `source` for cards of one compute capability.
     ///
-    /// `headers` gives the name and text of each file that it may include. `options` are NVRTC's.
+    /// `headers` gives the name and text of each file that it may include. `options` are NVRTC's, and may
+    /// name a target such as `--gpu-architecture=sm_90a` in place of the compute capability's own.
     /// The error of a failed compilation holds the compiler's messages.
     pub fn compile(
         &self,
@@ -171,7 +172,15 @@ impl Compiler {
             compute_capability.0, compute_capability.1
         );
         let source = c_strings([source])?;
-        let options = c_strings(options.iter().copied().chain([architecture.as_str()]))?;
+        let is_named = options
+            .iter()
+            .any(|option| option.starts_with("--gpu-architecture="));
+        let options = c_strings(
+            options
+                .iter()
+                .copied()
+                .chain((!is_named).then_some(architecture.as_str())),
+        )?;
         let names = c_strings(headers.iter().map(|(name, _)| *name))?;
         let texts = c_strings(headers.iter().map(|(_, text)| *text))?;
         let ((options, option_count), (names, header_count), (texts, _)) =

@@ -50,6 +50,7 @@ struct Readme;
 
 #[cfg(feature = "cuda")]
 pub use cuda_safe;
+pub use float8::{F8E4M3, F8E5M2};
 pub use half::{bf16, f16};
 #[cfg(feature = "mpi")]
 pub use mpi;
@@ -86,6 +87,7 @@ pub use tensor::fixed::{
     Batch, Fixed, FixedView, FixedViewMut, Shape, Shape1, Shape2, Shape3, Shape4, Tensor1, Tensor2,
     Tensor3, Tensor4,
 };
+pub use tensor::fp8::{Fp8, Fp8Plan, Fp8Sum};
 #[cfg(feature = "linalg")]
 pub use tensor::linalg;
 pub use tensor::operand::{AsOperand, Operand, OperandKind, Operands};

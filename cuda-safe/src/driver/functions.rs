@@ -40,6 +40,10 @@ pub(crate) type DeviceResource = [u64; 18];
 /// Room for a `CUgraphExecUpdateResultInfo`, which nothing reads.
 pub(crate) type UpdateResult = [u64; 3];
 
+/// A `CUtensorMap`.
+#[repr(C, align(128))]
+pub(crate) struct EncodedMap(pub(crate) [u64; 16]);
+
 /// A `CUlaunchAttribute` whose value is an integer, in the first element.
 #[repr(C, align(8))]
 pub(crate) struct LaunchAttribute {
@@ -113,6 +117,11 @@ functions! { directly:
     );
     fn cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: CUstream);
+    fn cuTensorMapEncodeTiled(
+        map: *mut EncodedMap, kind: c_uint, rank: c_uint, address: u64, extents: *const u64,
+        strides: *const u64, lengths: *const u32, steps: *const u32, interleave: c_uint,
+        swizzle: c_uint, promotion: c_uint, fill: c_uint
+    );
     fn cuLaunchKernelEx(
         config: *const LaunchConfig, function: CUfunction, arguments: *mut *mut c_void,
         extra: *mut *mut c_void

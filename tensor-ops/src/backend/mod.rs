@@ -14,6 +14,9 @@ mod replay;
 mod report;
 mod substitution;
 
+#[cfg(all(test, feature = "cuda"))]
+pub(crate) use cuda::check_steps;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
@@ -30,6 +31,10 @@ named_enum! {
         U8 = "u8",
         /// [`bool`].
         Bool = "bool",
+        /// [`struct@F8E4M3`], which has no infinity and reaches 448.
+        F8E4M3 = "f8e4m3",
+        /// [`struct@F8E5M2`], which reaches 57,344.
+        F8E5M2 = "f8e5m2",
     }
 }
 
@@ -37,7 +42,7 @@ impl DType {
     /// The size of an element in bytes.
     pub const fn size(self) -> usize {
         match self {
-            Self::U8 | Self::Bool => 1,
+            Self::U8 | Self::Bool | Self::F8E4M3 | Self::F8E5M2 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::F64 | Self::C64 | Self::I64 => 8,
@@ -55,12 +60,25 @@ impl DType {
         matches!(self, Self::I64 | Self::I32 | Self::U8 | Self::Bool)
     }
 
-    /// Fails, naming `what` needs it, unless it is a floating-point type.
+    /// Whether it is a floating-point type of 8 bits.
+    pub const fn is_fp8(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    /// Fails, naming `what` needs it, if it is FP8.
+    pub(crate) fn check_wide(self, what: impl std::fmt::Display) -> crate::Result<()> {
+        if self.is_fp8() {
+            bail!(Unsupported: "{what} does not take {self}; convert with `cast`, or contract with `Einsum::run_fp8`");
+        }
+        Ok(())
+    }
+
+    /// Fails, naming `what` needs it, unless it is a floating-point type of at least 16 bits.
     pub(crate) fn check_floating(self, what: impl std::fmt::Display) -> crate::Result<()> {
         if self.is_integral() {
             bail!(Unsupported: "{what} needs a floating-point type, not {self}; convert with `cast`");
         }
-        Ok(())
+        self.check_wide(what)
     }
 
     /// Whether it has this number, to within the rounding of a floating-point type.
@@ -94,7 +112,7 @@ impl DType {
     /// The type in which elements are multiplied and summed.
     pub(crate) const fn compute(self) -> Self {
         match self {
-            Self::F16 | Self::Bf16 => Self::F32,
+            Self::F16 | Self::Bf16 | Self::F8E4M3 | Self::F8E5M2 => Self::F32,
             Self::I32 | Self::U8 | Self::Bool => Self::I64,
             wide => wide,
         }
@@ -130,14 +148,14 @@ mod sealed {
     }
 }
 
-/// A type that a tensor can hold: f16, bf16, f32, f64, [`Complex32`], [`Complex64`], i64, i32, u8 or bool.
+/// A type that a tensor can hold: [FP8](crate::Fp8), f16, bf16, f32, f64, [`Complex32`], [`Complex64`], i64, i32, u8 or bool.
 pub trait Element:
     sealed::Convert + bytemuck::NoUninit + bytemuck::Zeroable + Debug + PartialEq + Send + Sync
 {
     /// This type as a value.
     const DTYPE: DType;
 
-    /// The type of scale factors and of arithmetic: f32 for f16 and bf16, otherwise `Self`.
+    /// The type of scale factors and of arithmetic: f32 for FP8, f16 and bf16, otherwise `Self`.
     type Scalar: Element;
 
     /// The type of the real part: `Self`, unless that is complex.
@@ -206,6 +224,8 @@ macro_rules! integer {
 elements! {
     f16 as Self: F16, f32, Self, Complex32, F32, |x| Self::from_f32(x.rounded_to_odd());
     bf16 as Self: Bf16, f32, Self, Complex32, F32, |x| Self::from_f32(x.rounded_to_odd());
+    F8E4M3 as Self: F8E4M3, f32, Self, Complex32, F32, |x| Self::from_f64(x.doubles()[0]);
+    F8E5M2 as Self: F8E5M2, f32, Self, Complex32, F32, |x| Self::from_f64(x.doubles()[0]);
     f32 as Self: F32, f32, Self, Complex32, F32, |x| x.singles()[0];
     f64 as Self: F64, f64, Self, Complex64, F64, |x| x.doubles()[0];
     Complex32 as Self: C64, Self, f32, Self, C64, |x| bytemuck::cast(x.singles());
@@ -260,15 +280,15 @@ promote!(f32, Complex32; f64, Complex64);
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
 macro_rules! with_element {
-    // For work that inference refuses to integers.
+    // For work that inference refuses to integers and FP8.
     (floating $dtype:expr, $T:ident => $body:expr) => {
         with_element!(@ $dtype, $T, $body, F16 => half::f16, Bf16 => half::bf16, F32 => f32,
-            F64 | I64 | I32 | U8 | Bool => f64, C64 => num_complex::Complex32, C128 => num_complex::Complex64)
+            F64 | I64 | I32 | U8 | Bool | F8E4M3 | F8E5M2 => f64, C64 => num_complex::Complex32, C128 => num_complex::Complex64)
     };
     ($dtype:expr, $T:ident => $body:expr) => {
         with_element!(@ $dtype, $T, $body, F16 => half::f16, Bf16 => half::bf16, F32 => f32, F64 => f64,
             C64 => num_complex::Complex32, C128 => num_complex::Complex64, I64 => i64, I32 => i32, U8 => u8,
-            Bool => bool)
+            Bool => bool, F8E4M3 => float8::F8E4M3, F8E5M2 => float8::F8E5M2)
     };
     (@ $dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+ => $rust:ty),*) => {
         match $dtype {
@@ -281,8 +301,7 @@ macro_rules! with_element {
 }
 pub(crate) use with_element;
 
-/// The index of the element at a row-major position, for a message about a file's value.
-#[cfg(any(feature = "npy", feature = "safetensors"))]
+/// The index of the element at a row-major position, for a message about its value.
 pub(crate) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = shape.to_vec();
     for axis in index.iter_mut().rev() {
@@ -312,6 +331,8 @@ pub(crate) fn narrow<T: Element>(exact: Scalar) -> Result<T, String> {
     }
     let part = match [(value.re, kept.re), (value.im, kept.im)] {
         [(part, kept), _] | [_, (part, kept)] if part.is_finite() && !kept.is_finite() => part,
+        // FP8 saturates, so it shows its excess by a difference of more than rounding.
+        [(part, kept), _] if dtype.is_fp8() && part.abs() > 1.125 * kept.abs().max(1.0) => part,
         _ => return Ok(rounded),
     };
     Err(format!("it holds {part:?}, which is too large for {dtype}"))

@@ -78,10 +78,10 @@ impl<'g> Fusion<'g> {
         (private && own.reads.iter().all(takes_whole)).then_some(&own.reads)
     }
 
-    /// The f16 and bf16 tensors that pass from one formula to others. They are kept in f32, as they
+    /// The FP8, f16 and bf16 tensors that pass from one formula to others. They are kept in f32, as they
     /// are within one formula, so that fusing changes no value.
     pub(super) fn unrounded(&self) -> impl Iterator<Item = usize> {
-        let half = |view: &&View| view.dtype.size() == 2;
+        let half = |view: &&View| view.dtype.size() == 2 || view.dtype.is_fp8();
         (0..self.order.len()).filter_map(move |place| {
             let outputs = &self.order[place].call.arguments.outputs;
             let out = outputs.first().filter(half)?;

@@ -113,6 +113,7 @@ impl Backward<'_> {
 
     /// Adds the cotangent of a view to that of its tensor.
     fn add(&mut self, name: &str, view: &View, cotangent: &View) -> Result<()> {
+        view.dtype.check_wide("a gradient")?;
         let shape = self.graph.views[self.graph.tensors[view.tensor()].whole]
             .layout
             .shape

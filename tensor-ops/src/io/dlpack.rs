@@ -40,6 +40,8 @@ fn data_type(dtype: DType) -> DLDataType {
         DType::C64 | DType::C128 => DLDataTypeCode::COMPLEX,
         DType::F16 | DType::F32 | DType::F64 => DLDataTypeCode::FLOAT,
         DType::I64 | DType::I32 => DLDataTypeCode::INT,
+        DType::F8E4M3 => DLDataTypeCode::FLOAT8_E4M3FN,
+        DType::F8E5M2 => DLDataTypeCode::FLOAT8_E5M2,
         DType::U8 => DLDataTypeCode::UINT,
         DType::Bool => DLDataTypeCode::BOOL,
     };

@@ -22,7 +22,9 @@ use crate::base::dtype::{narrow, overwrite, unravel};
 use crate::base::{Scalar, check_room, host_zeros, with_element};
 use crate::{AsOperand, DType, Device, Element, Error, Result, Tensor};
 
-const TYPES: [(DType, Dtype); 9] = [
+const TYPES: [(DType, Dtype); 11] = [
+    (DType::F8E4M3, Dtype::F8_E4M3),
+    (DType::F8E5M2, Dtype::F8_E5M2),
     (DType::F16, Dtype::F16),
     (DType::Bf16, Dtype::BF16),
     (DType::F32, Dtype::F32),

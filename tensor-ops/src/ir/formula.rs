@@ -113,7 +113,7 @@ impl Formula {
     }
 
     /// Adds a number that the user wrote as an f64, and gives the host scalar that holds it. One outside the
-    /// normal range of f16 stays an f32. One that an integer type lacks is a constant, which inference refuses.
+    /// normal range of f16, or beside FP8, stays an f32. One that an integer type lacks is a constant, which inference refuses.
     pub(crate) fn number(&mut self, value: f64, dtype: DType) -> Scalar {
         let node = if dtype.holds(value) {
             Node::Scalar(0)
@@ -121,7 +121,8 @@ impl Formula {
             Node::Constant(value.to_bits())
         };
         self.push(node, dtype);
-        let fits = dtype != DType::F16 || half::f16::from_f64(value).is_normal();
+        let fits =
+            !dtype.is_fp8() && (dtype != DType::F16 || half::f16::from_f64(value).is_normal());
         Scalar::F64(value).cast(if fits { dtype } else { DType::F32 })
     }
 

@@ -140,7 +140,8 @@ impl Strided {
 
 /// `out = alpha · Σ a · b + beta · out`, with `[alpha, beta]` as the scalars of an execution.
 ///
-/// All three operands have one element type. A mode may move any subset of them.
+/// All three operands have one element type, but that an input may be FP8 beside bf16 or f32.
+/// A mode may move any subset of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Contraction {
     pub(crate) extents: PerMode<usize>,
@@ -228,6 +229,12 @@ impl MapReduce {
 }
 
 impl Contraction {
+    /// How many of its inputs are FP8.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn fp8_inputs(&self) -> usize {
+        usize::from(self.a.dtype.is_fp8()) + usize::from(self.b.dtype.is_fp8())
+    }
+
     /// The same as a formula, with each product scaled by alpha if `scaled`.
     pub(crate) fn as_formula(&self, scaled: bool) -> MapReduce {
         let mut nodes = vec![Node::Input(0), Node::Input(1)];

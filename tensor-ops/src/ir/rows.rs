@@ -20,6 +20,10 @@ pub(crate) struct Relaxation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    not(feature = "linalg"),
+    expect(dead_code, reason = "only preconditioners need some")
+)]
 pub(crate) enum RowTask {
     /// The inputs are the offsets, the columns, the values, `x`, `b` and `d`.
     Relax(Relaxation),

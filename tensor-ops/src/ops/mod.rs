@@ -150,7 +150,17 @@ impl Call {
         if !matches!(self.op, Op::Contract(_)) && self.arguments.inputs.iter().any(is_sparse) {
             return Err(Error::needs_dense());
         }
+        let takes_fp8 = matches!(
+            self.op,
+            Op::Map(_) | Op::Reduce(_) | Op::Concatenate(_) | Op::Composite(_)
+        );
+        let check = |views: &[View]| {
+            (views.iter().filter(|_| !takes_fp8))
+                .try_for_each(|view| view.dtype.check_wide("this operation"))
+        };
+        check(&self.arguments.inputs)?;
         let results = self.op.infer(&self.arguments)?;
+        check(&results)?;
         for (result, output) in results.iter().zip(&self.arguments.outputs) {
             check_output(result.shape(), output.shape())?;
         }

@@ -8,14 +8,14 @@ use crate::linalg::{self, Absorb, Eigh, Matrices, Qr, Svd, Truncation};
 use crate::{Element, Result, Tensor, TensorView};
 
 /// A tensor as a matrix, whose blocks have been factored.
-struct Factored<T: Element> {
+struct FactoredSectors<T: Element> {
     /// The legs of the rows, and of the columns.
     parts: [Vec<Leg>; 2],
     matrix: SymmetricTensor<T>,
     batches: Vec<SectorBatch<T>>,
 }
 
-impl<T: Element> Factored<T> {
+impl<T: Element> FactoredSectors<T> {
     fn new(
         a: &SymmetricTensor<T>,
         rows: &[usize],
@@ -171,7 +171,7 @@ pub fn qr<T: Element>(
     let method = |batch: TensorView<'_, T>| {
         linalg::qr(batch, Matrices::LAST_TWO).map(|own| (own.q, None, own.r))
     };
-    let factored = Factored::new(a, rows.as_ref(), false, method)?;
+    let factored = FactoredSectors::new(a, rows.as_ref(), false, method)?;
     let whole = &factored.matrix.structure;
     let all = (0..whole.count())
         .map(|block| whole.shape(block))
@@ -207,12 +207,12 @@ pub fn svd<T: Element>(
         linalg::svd(batch, Matrices::LAST_TWO, Truncation::NONE)
             .map(|own| (own.u, Some(own.s), own.vh))
     };
-    Factored::new(a, rows.as_ref(), false, method)?.truncated(truncation, true)
+    FactoredSectors::new(a, rows.as_ref(), false, method)?.truncated(truncation, true)
 }
 
 /// By falling magnitude, so that the zeros of any padding come last.
-fn diagonalized<T: Element>(a: &SymmetricTensor<T>, rows: &[usize]) -> Result<Factored<T>> {
-    Factored::new(a, rows, true, |batch| {
+fn diagonalized<T: Element>(a: &SymmetricTensor<T>, rows: &[usize]) -> Result<FactoredSectors<T>> {
+    FactoredSectors::new(a, rows, true, |batch| {
         linalg::truncated_eigh(batch, Matrices::LAST_TWO, Truncation::NONE)
             .map(|own| (own.u, Some(own.s), own.vh))
     })

@@ -2,14 +2,14 @@
 
 use super::{Leg, SymmetricTensor, moves};
 use crate::ir::grouped::JobList;
-use crate::ir::sectors::{Fusion, PerLeg, Structure, packed_strides};
+use crate::ir::sectors::{FusedLegs, PerLeg, Structure, packed_strides};
 use crate::{Element, Result};
 
 /// The structure in which each group of the axes of `apart` is one leg, and the copies to it or from it.
 fn regrouped(
     apart: &Structure,
     groups: &[Vec<usize>],
-    fusions: &[Fusion],
+    fusions: &[FusedLegs],
     fuses: bool,
 ) -> Result<(Structure, JobList)> {
     let legs = fusions.iter().map(|fusion| fusion.leg.clone()).collect();
@@ -70,7 +70,7 @@ impl<T: Element> SymmetricTensor<T> {
         );
         self.check_order(&groups.concat())?;
         let fusion = |group: &Vec<usize>| {
-            Fusion::new(
+            FusedLegs::new(
                 self.symmetry(),
                 &Vec::from_iter(group.iter().map(|&axis| self.legs()[axis].clone())),
             )
@@ -87,7 +87,7 @@ impl<T: Element> SymmetricTensor<T> {
     ///
     /// Unless the parts fuse to that leg.
     pub fn split(&self, axis: usize, parts: &[Leg]) -> Result<Self> {
-        let (leg, mut fusion) = (self.leg(axis)?, Fusion::new(self.symmetry(), parts)?);
+        let (leg, mut fusion) = (self.leg(axis)?, FusedLegs::new(self.symmetry(), parts)?);
         if parts.is_empty() && fusion.leg.direction() != leg.direction() {
             fusion.leg = fusion.leg.dual();
         }
@@ -103,7 +103,7 @@ impl<T: Element> SymmetricTensor<T> {
         let single = |(axis, leg): (usize, &Leg)| {
             Ok((
                 vec![axis],
-                Fusion::new(leg.symmetry(), std::slice::from_ref(leg))?,
+                FusedLegs::new(leg.symmetry(), std::slice::from_ref(leg))?,
             ))
         };
         let others = (0..).zip(before).chain((axis + parts.len()..).zip(after));

@@ -118,7 +118,7 @@ pub fn einsum<K: EinsumKind>(
 }
 
 impl Einsum {
-    fn eager<'a>(&'a self, inputs: &'a dyn Inputs, factors: &'a AlphaBeta) -> Eager<'a> {
+    pub(super) fn eager<'a>(&'a self, inputs: &'a dyn Inputs, factors: &'a AlphaBeta) -> Eager<'a> {
         let scaling = Scaling::new(inputs.count(), *factors);
         Eager::new(Request::Einsum(self, scaling), inputs, factors)
     }

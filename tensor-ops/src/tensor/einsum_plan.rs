@@ -198,7 +198,7 @@ impl<T: Element> EinsumPlan<T> {
         first.map_or(&self.device, |first| first.device)
     }
 
-    fn execute(
+    pub(super) fn execute(
         &mut self,
         inputs: &dyn Inputs,
         out: Destination<'_>,

@@ -11,6 +11,7 @@ pub(crate) mod einsum;
 pub(crate) mod einsum_plan;
 pub(crate) mod expr;
 pub(crate) mod fixed;
+pub(crate) mod fp8;
 #[cfg(feature = "linalg")]
 pub mod linalg;
 pub(crate) mod operand;

@@ -111,6 +111,44 @@ fn gpu_heavy_a_tuned_plan_is_right_and_beats_cutensor_where_memory_limits() {
     assert!(plan.contains("generated"), "{plan}");
 }
 
+/// Each way that an input may lie, a short sum, a long one, a batch, and extents that need packing.
+fn on_warpgroups<T: Element>() {
+    let target = Target::gpu(Route::Auto);
+    let cases: [(&str, [&[usize]; 2]); 6] = [
+        ("ik,jk->ij", [&[2100, 1000], &[1900, 1000]]),
+        ("ki,kj->ji", [&[1000, 2104], &[1000, 1904]]),
+        ("cda,db->cba", [&[100, 168, 312], &[168, 296]]),
+        ("dca,cbd->ba", [&[152, 200, 312], &[200, 296, 152]]),
+        ("zik,zjk->jzi", [&[9, 700, 520], &[9, 650, 520]]),
+        ("aked,ekc->dca", [&[45, 31, 37, 43], &[37, 31, 1301]]),
+    ];
+    let plans = cases.map(|(expression, shapes)| {
+        check::<T>(
+            &target,
+            target.einsum(expression).precision(Precision::Tf32),
+            expression,
+            shapes,
+        )
+    });
+    let card = target.device.cuda_stream().unwrap().device().properties();
+    let count = plans
+        .iter()
+        .filter(|plan| plan.contains("warpgroups"))
+        .count();
+    assert!(
+        count >= 4 || card.compute_capability != (9, 0),
+        "{plans:#?}"
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_products_on_warpgroups() {
+    on_warpgroups::<f16>();
+    on_warpgroups::<bf16>();
+    on_warpgroups::<f32>();
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_heavy_a_large_scrambled_product_goes_through_matrices() {
@@ -124,7 +162,7 @@ fn gpu_heavy_a_large_scrambled_product_goes_through_matrices() {
     );
     let card = target.device.cuda_stream().unwrap().device().properties();
     assert!(
-        plan.contains("between permutations") || card.compute_capability.0 != 9,
+        plan.contains("permutation(s)") || card.compute_capability.0 != 9,
         "{plan}"
     );
 }

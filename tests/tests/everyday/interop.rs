@@ -216,3 +216,29 @@ fn safetensors_keeps_types() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn fp8_goes_to_files_and_through_dlpack() -> Result<()> {
+    use tensor_ops::{F8E4M3, F8E5M2};
+    let device = Device::cpu();
+    let (wide, mut writer) = (
+        tensor(&device, &[2], &[-0.25, 512.0_f32]),
+        safetensors::Writer::default(),
+    );
+    let small = wide.cast::<F8E5M2>().eval()?;
+    let bytes = writer.add("w", &small)?.to_bytes()?;
+    let reader = safetensors::Reader::new(&bytes)?;
+    assert_eq!(reader.dtype("w")?, DType::F8E5M2);
+    assert_eq!(
+        reader.tensor::<f32>("w", &device)?.to_vec()?,
+        wide.to_vec()?
+    );
+    assert_refused(
+        reader.tensor::<F8E4M3>("w", &device),
+        "too large for f8e4m3",
+    );
+    // SAFETY: the export is whole, and is given up here.
+    let back = unsafe { dlpack::import::<F8E5M2>(dlpack::export(small, &device)?, &device) }?;
+    assert_eq!(back.view().cast::<f32>().eval()?.to_vec()?, wide.to_vec()?);
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod agreement;
 mod expressions;
 mod fixed;
+mod fp8;
 mod functions;
 mod gpu_kernels;
 mod gradients;

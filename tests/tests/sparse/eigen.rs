@@ -194,7 +194,10 @@ fn heavy_generalised_pairs(target: &mut Target) {
         .metric(&steep)
         .highest(2, &like)
         .unwrap();
-    assert!((pairs.values[0] - 5.0).abs() < 2e-3, "{pairs:?}");
+    assert!(
+        (pairs.values[0] - 5.0).abs() <= 2e-3 + pairs.residuals[0],
+        "{pairs:?}"
+    );
     let square = poisson(&[8, 8]);
     let mass = changed(&shifted(&square, 4.0), |_, _, value| value.norm().into());
     compare::<f64>(

@@ -31,7 +31,7 @@ pub(in crate::backend) fn execute(lines: &Lines, input: &[u8], output: &mut [u8]
             with_compute!(dtype, C => scan::<C>(BinaryOp::Multiply, cast_slice(input), cast_slice_mut(output)))
         }
         _ => with_element!(@ dtype, C, order::<C>(along, cast_slice(input), output),
-            F16 | Bf16 | F32 => f32, F64 | C64 | C128 => f64, I64 | I32 | U8 | Bool => i64),
+            F8E4M3 | F8E5M2 | F16 | Bf16 | F32 => f32, F64 | C64 | C128 => f64, I64 | I32 | U8 | Bool => i64),
     };
     if lines.count * lines.len < 2 * GRAIN {
         return input.chunks(from).zip(output.chunks_mut(to)).for_each(line);

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
@@ -144,16 +145,18 @@ impl MapRun<'_> {
                 buffer
             }
             Node::Cast(x) => with_compute!(self.map.nodes[x].1, From => {
-                let values = cast_slice::<u8, From>(earlier[x]);
-                match dtype {
-                    DType::F16 => apply(values, buffer, |x| convert::<f16, C>(convert(x))),
-                    DType::Bf16 => apply(values, buffer, |x| convert::<bf16, C>(convert(x))),
-                    DType::I32 => apply(values, buffer, |x| convert::<i32, C>(convert(x))),
-                    DType::U8 => apply(values, buffer, |x| convert::<u8, C>(convert(x))),
-                    DType::Bool => apply(values, buffer, |x| convert::<bool, C>(convert(x))),
-                    _ => apply(values, buffer, convert),
-                }
-            }),
+                            let values = cast_slice::<u8, From>(earlier[x]);
+                            match dtype {
+                                DType::F16 => apply(values, buffer, |x| convert::<f16, C>(convert(x))),
+                                DType::Bf16 => apply(values, buffer, |x| convert::<bf16, C>(convert(x))),
+            DType::F8E4M3 => apply(values, buffer, |x| convert::<F8E4M3, C>(convert(x))),
+            DType::F8E5M2 => apply(values, buffer, |x| convert::<F8E5M2, C>(convert(x))),
+                                DType::I32 => apply(values, buffer, |x| convert::<i32, C>(convert(x))),
+                                DType::U8 => apply(values, buffer, |x| convert::<u8, C>(convert(x))),
+                                DType::Bool => apply(values, buffer, |x| convert::<bool, C>(convert(x))),
+                                _ => apply(values, buffer, convert),
+                            }
+                        }),
             Node::Unary(op, x) => specialized!(
                 op,
                 UnaryOp[Negate, Conjugate, Abs, AbsSquared, Sqrt, Relu],

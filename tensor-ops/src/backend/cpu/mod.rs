@@ -7,7 +7,7 @@
 /// Evaluates `$body` with `$C` as the Rust type in which `$dtype` is computed.
 macro_rules! with_compute {
     ($dtype:expr, $C:ident => $body:expr) => {
-        crate::base::dtype::with_element!(@ $dtype, $C, $body, F16 | Bf16 | F32 => f32, F64 => f64,
+        crate::base::dtype::with_element!(@ $dtype, $C, $body, F8E4M3 | F8E5M2 | F16 | Bf16 | F32 => f32, F64 => f64,
             C64 => num_complex::Complex32, C128 => num_complex::Complex64, I64 | I32 | U8 | Bool => i64)
     };
 }
@@ -15,7 +15,7 @@ macro_rules! with_compute {
 /// The same, for work that inference refuses to integers.
 macro_rules! with_floating {
     ($dtype:expr, $C:ident => $body:expr) => {
-        crate::base::dtype::with_element!(@ $dtype, $C, $body, F16 | Bf16 | F32 => f32,
+        crate::base::dtype::with_element!(@ $dtype, $C, $body, F8E4M3 | F8E5M2 | F16 | Bf16 | F32 => f32,
             F64 | I64 | I32 | U8 | Bool => f64, C64 => num_complex::Complex32, C128 => num_complex::Complex64)
     };
 }

@@ -41,8 +41,12 @@ pub(super) fn compile(
     let own = [("problem.h", source.header.as_str())];
     let headers = Vec::from_iter(FILES.into_iter().chain(own));
     // A formula's products are rounded before they are added, as on the CPU.
-    let unfused = (source.file == "map_reduce.cu").then_some("--fmad=false");
-    let options = Vec::from_iter(OPTIONS.into_iter().chain(unfused));
+    let particular = match source.file {
+        "map_reduce.cu" => Some("--fmad=false"),
+        "warpgroups.cu" => Some("--gpu-architecture=sm_90a"),
+        _ => None,
+    };
+    let options = Vec::from_iter(OPTIONS.into_iter().chain(particular));
     let text = format!("#include \"{}\"\n", source.file);
     compiler.compile(&text, &headers, &options, capability)
 }

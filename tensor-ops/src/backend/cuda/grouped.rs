@@ -36,14 +36,14 @@ const STAGES: usize = 3;
 const ROUND: usize = 512;
 
 /// What one block of threads takes of a job: how many there are, and what they are told.
-struct Pieces {
+struct PieceList {
     count: usize,
     detail: usize,
 }
 
 /// A thread takes a few elements along one mode: neighbours if the input is transposed, so that it reads
 /// whole sectors of memory, and else elements far apart, so that its warp does.
-fn streamed(job: BlockJob<'_>, work: &Grouped) -> Pieces {
+fn streamed(job: BlockJob<'_>, work: &Grouped) -> PieceList {
     let (own, extent) = (8.min(64 / work.dtype.size()), |mode: usize| {
         job.modes[mode][0]
     });
@@ -56,15 +56,15 @@ fn streamed(job: BlockJob<'_>, work: &Grouped) -> Pieces {
     });
     let longest = (0..=fastest).max_by_key(|&mode| (extent(mode).min(4 * own), mode != fastest));
     let mode = transposed.or(longest).unwrap_or(0);
-    Pieces {
+    PieceList {
         count: (job.len() / extent(mode) * extent(mode).div_ceil(own)).div_ceil(THREADS),
         detail: 2 * mode + usize::from(transposed.is_some()),
     }
 }
 
-fn tiled(job: BlockJob<'_>, rows: usize) -> Pieces {
+fn tiled(job: BlockJob<'_>, rows: usize) -> PieceList {
     let across = job.modes[1][0].div_ceil(TILE_COLUMNS);
-    Pieces {
+    PieceList {
         count: job.modes[0][0].div_ceil(rows) * across,
         detail: across,
     }
@@ -137,8 +137,10 @@ impl ShippedCall {
         let deep =
             [1, 2].map(|side| usize::from(deep.is_some_and(|mode| mode[0] > 1 && mode[side] == 1)));
 
-        let mut this = Self::default();
-        this.needs = work.lens.iter().map(|len| (len * size, size)).collect();
+        let mut this = Self {
+            needs: work.lens.iter().map(|len| (len * size, size)).collect(),
+            ..Self::default()
+        };
         this.table
             .extend(list.jobs.iter().chain(&list.terms).map(|&word| word as u64));
         let starts = [
@@ -147,7 +149,8 @@ impl ShippedCall {
             this.table.len(),
             this.table.len() + pieces.len().div_ceil(2),
         ];
-        let pair = |two: &[Pieces]| two[0].detail as u64 | (two[two.len() - 1].detail as u64) << 32;
+        let pair =
+            |two: &[PieceList]| two[0].detail as u64 | (two[two.len() - 1].detail as u64) << 32;
         this.table.extend(pieces.chunks(2).map(pair).chain(order));
         let out = work.lens.len() - 1;
         let operands = [

@@ -54,6 +54,9 @@ impl GeneratedPlan {
             for argument in &step.arguments {
                 match *argument {
                     Argument::Input(index) => launch.read(memory.inputs[index])?,
+                    Argument::Mapped(index, ref map) => {
+                        launch.tensor_map(memory.inputs[index], map)?
+                    }
                     // A launch names its outputs in rising order. One that is missing fails the launch's count.
                     Argument::Output(index) => match outputs.find(|(at, _)| *at == index) {
                         Some((_, output)) => launch.write(output)?,

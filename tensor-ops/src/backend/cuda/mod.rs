@@ -44,6 +44,8 @@ pub(super) use background::finish as finish_compiles;
 pub(super) use limit::least_workspace;
 pub(super) use replay::CudaGraphs;
 pub(super) use sparse::CusparseSolve;
+#[cfg(test)]
+pub(crate) use tests::grouped::check_steps;
 
 use super::{Effort, PlanOptions};
 use crate::base::Cache;
@@ -150,7 +152,7 @@ impl CudaPlan {
             Routed::Linalg(plan) => plan.route(),
             Routed::Call(plan) => format!("shipped: {}", plan.script.launches[0].ptx.name),
             Routed::Product(plan) => format!("shipped: {}", plan.shape.summary()),
-            Routed::Sequence(plan) => plan.route.clone(),
+            Routed::Sequence(plan) => plan.route(),
             Routed::Series(_) => "shipped: series".to_owned(),
             Routed::Sparse(plan) => plan.route(),
             Routed::Swapping(plan) => plan.shipped.route(),

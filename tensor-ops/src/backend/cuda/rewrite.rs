@@ -3,7 +3,7 @@
 use crate::backend::ALIGNMENT;
 use crate::base::Scalar;
 use crate::ir::problem::{Contraction, MapReduce, PerMode, Problem, Strided};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// Where an operand of a stage lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,17 +47,31 @@ fn copy(
     };
     let factors = [scaled.then_some(0), accumulate.then_some(1)];
     let extents = (0..extents.len()).map(moved).collect();
-    MapReduce::copy(extents, from.clone(), to.clone(), factors)
+    // FP8 that only moves is spared its conversions.
+    let as_stored = |own: &Strided| Strided {
+        dtype: if to.dtype.is_fp8() {
+            DType::U8
+        } else {
+            own.dtype
+        },
+        ..own.clone()
+    };
+    MapReduce::copy(extents, as_stored(from), as_stored(to), factors)
 }
 
 /// Packed memory with these modes, the fastest first, and its bytes. The mode at the place `aligned`
-/// starts on a multiple of 16 bytes.
-fn packed(problem: &Contraction, modes: &[usize], aligned: usize) -> Option<(Strided, usize)> {
-    let (dtype, mut elements) = (problem.out.dtype, 1_usize);
+/// starts on a multiple of `bytes`.
+fn packed(
+    problem: &Contraction,
+    dtype: DType,
+    modes: &[usize],
+    [aligned, bytes]: [usize; 2],
+) -> Option<(Strided, usize)> {
+    let mut elements = 1_usize;
     let mut strides = PerMode::from_elem(0, problem.extents.len());
     for (index, &mode) in modes.iter().enumerate() {
         elements = elements.next_multiple_of(if index == aligned {
-            16 / dtype.size()
+            bytes / dtype.size()
         } else {
             1
         });
@@ -78,7 +92,7 @@ fn packed(problem: &Contraction, modes: &[usize], aligned: usize) -> Option<(Str
     ))
 }
 
-/// A contraction after copies of the inputs that cuTENSOR cannot read: one that runs backwards, and
+/// A contraction after copies of the inputs that cuTENSOR cannot read: one that runs backwards or is FP8, and
 /// the first if it lacks a mode that only the output has. `None` if it needs none.
 pub(super) fn for_cutensor(problem: &Contraction) -> Result<Option<Rewrite>> {
     let mut layouts = [None, None, None];
@@ -88,8 +102,8 @@ pub(super) fn for_cutensor(problem: &Contraction) -> Result<Option<Rewrite>> {
         };
         let mut modes = Vec::from_iter((0..problem.extents.len()).filter(wanted));
         modes.sort_by_key(|&mode| input.strides[mode].unsigned_abs());
-        if modes.iter().any(|&mode| input.strides[mode] <= 0) {
-            let layout = packed(problem, &modes, usize::MAX);
+        if input.dtype.is_fp8() || modes.iter().any(|&mode| input.strides[mode] <= 0) {
+            let layout = packed(problem, problem.out.dtype, &modes, [usize::MAX, 0]);
             layouts[index] =
                 Some(layout.ok_or_else(|| Error::TooLarge("a packed operand".to_owned()))?);
         }
@@ -97,10 +111,15 @@ pub(super) fn for_cutensor(problem: &Contraction) -> Result<Option<Rewrite>> {
     Ok(staged(problem, layouts))
 }
 
-/// A contraction as a plain batched matrix product between permutations, for which cuTENSOR has
-/// its best kernels. The inputs get depth as their fast direction and aligned rows; the output is
-/// permuted too if `with_output`. `None` if nothing would change, or it is no matrix product.
-pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<Rewrite> {
+/// A contraction as a plain batched matrix product between permutations of the operands that are `chosen`.
+/// Those get rows that start on multiples of `bytes`, and the inputs depth as their fast direction. `None` if
+/// nothing would change, or it is no matrix product.
+pub(super) fn through_matrices(
+    problem: &Problem,
+    chosen: [bool; 3],
+    bytes: usize,
+) -> Option<Rewrite> {
+    let with_output = chosen[2];
     let Problem::Contraction(
         problem @ Contraction {
             extents, a, b, out, ..
@@ -121,7 +140,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     let (depth, batch) = (
         group(
             [true, true, false],
-            if a.span(extents) >= b.span(extents) {
+            if (!chosen[0], a.span(extents)) >= (!chosen[1], b.span(extents)) {
                 a
             } else {
                 b
@@ -136,17 +155,22 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
     {
         return None;
     }
-    let matrix = |fast: &[usize], slow: &[usize]| {
-        packed(problem, &[fast, slow, &batch].concat(), fast.len())
+    let matrix = |like: &Strided, fast: &[usize], slow: &[usize]| {
+        packed(
+            problem,
+            like.dtype,
+            &[fast, slow, &batch].concat(),
+            [fast.len(), bytes],
+        )
     };
     let rows_first = out.strides[rows[0]].unsigned_abs() < out.strides[columns[0]].unsigned_abs();
     let layouts = [
-        matrix(&depth, &rows)?,
-        matrix(&depth, &columns)?,
+        matrix(a, &depth, &rows)?,
+        matrix(b, &depth, &columns)?,
         if rows_first {
-            matrix(&rows, &columns)?
+            matrix(out, &rows, &columns)?
         } else {
-            matrix(&columns, &rows)?
+            matrix(out, &columns, &rows)?
         },
     ];
     let mut layouts = layouts.map(Some);
@@ -154,7 +178,7 @@ pub(super) fn through_matrices(problem: &Problem, with_output: bool) -> Option<R
         let suits = |layout: &mut (Strided, _)| {
             operand.strides == layout.0.strides && operand.alignment >= 16
         };
-        layout.take_if(|layout| (index == 2 && !with_output) || suits(layout));
+        layout.take_if(|layout| !chosen[index] || suits(layout));
     }
     staged(problem, layouts)
 }

@@ -12,20 +12,30 @@ pub(super) struct SequencePlan {
     rewrite: Rewrite,
     /// One for each stage.
     plans: Vec<super::CudaPlan>,
-    pub(super) route: String,
 }
 
 impl SequencePlan {
     pub(super) fn new(
         rewrite: Rewrite,
-        route: String,
         plan: impl FnMut(&RewriteStage) -> Result<super::CudaPlan>,
     ) -> Result<Self> {
         Ok(Self {
             plans: rewrite.stages.iter().map(plan).collect::<Result<_>>()?,
             rewrite,
-            route,
         })
+    }
+
+    /// That of its product, and how many copies there are around that.
+    pub(super) fn route(&self) -> String {
+        let mut stages = self.rewrite.stages.iter().zip(&self.plans);
+        let product = stages
+            .find(|(stage, _)| stage.inputs.len() == 2)
+            .map(|(_, plan)| plan.route());
+        format!(
+            "{}, with {} permutation(s)",
+            product.unwrap_or_default(),
+            self.plans.len() - 1
+        )
     }
 
     pub(super) fn workspace_bytes(&self) -> usize {

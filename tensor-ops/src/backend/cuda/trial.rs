@@ -24,6 +24,8 @@ pub(super) struct Trial<'a> {
     workspace: Buffer<u8>,
     /// The usual size of a sum's terms added at random.
     typical: f64,
+    /// The least relative difference to allow. Products of FP8 keep about 14 bits.
+    leeway: f64,
 }
 
 /// Fills `buffer` with values in (-1, 1) of 8 bits each. Every type and precision holds them and
@@ -90,6 +92,11 @@ impl<'a> Trial<'a> {
             expected: None,
             workspace: Buffer::for_overwrite(stream, 0)?,
             typical: terms.sqrt() / 3.0,
+            leeway: if inputs.iter().any(|own| own.0.is_fp8()) {
+                4e-3
+            } else {
+                0.0
+            },
         };
         for (seed, (buffer, input)) in trial.inputs.iter_mut().zip(inputs).enumerate() {
             fill(stream, buffer, input.0, seed)?;
@@ -152,12 +159,14 @@ impl<'a> Trial<'a> {
             drop(launch);
             let largest = largest.to_vec(self.stream)?;
             let tolerance = match dtype {
+                DType::F8E4M3 | DType::F8E5M2 => 0.25,
                 DType::F16 | DType::Bf16 => 2e-2,
                 DType::F32 | DType::C64 => 1e-4,
                 DType::F64 | DType::C128 => 1e-11,
                 DType::I64 | DType::I32 | DType::U8 | DType::Bool => 0.0,
             };
-            let close = f64::from(largest[0]) <= tolerance * self.typical.max(largest[1].into());
+            let close = f64::from(largest[0])
+                <= self.leeway.max(tolerance) * self.typical.max(largest[1].into());
             if !close {
                 return Ok(false);
             }

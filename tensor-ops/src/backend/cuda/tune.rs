@@ -167,7 +167,7 @@ impl Tuner<'_> {
     }
 
     fn can_gain(&self) -> bool {
-        self.best() > 1.03 * self.shared.card.floor_seconds(self.problem)
+        self.best() > 1.03 * self.shared.card.least_seconds(self.problem)
     }
 
     fn search(&mut self, mut picker: Picker) -> Result<()> {
@@ -238,14 +238,16 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    /// Extra passes over the operands pay only where arithmetic takes most of the time.
+    /// Extra passes over the operands pay for cuTENSOR only where arithmetic takes most of the time.
     fn try_matrices(&mut self) -> Result<()> {
         let [memory, math] = self.shared.card.floors(self.problem);
-        for (seconds, choice) in choose::matrices(self.shared, self.problem) {
-            if math > 1.5 * memory
-                && seconds < 1.15 * self.best()
-                && self.spent(Duration::ZERO) < 0.5
-            {
+        let vendor = choose::matrices(self.shared, self.problem).filter(|_| math > 1.5 * memory);
+        for (seconds, choice) in choose::packings(self.shared, self.problem)
+            .into_iter()
+            .take(2)
+            .chain(vendor)
+        {
+            if seconds < 1.15 * self.best() && self.spent(Duration::ZERO) < 0.6 {
                 match choose::build(self.shared, self.problem, &choice) {
                     Ok(plan) => drop(self.enter(choice, plan, Vec::new())?),
                     Err(reason) => tracing::debug!(%reason, "no product through matrices"),

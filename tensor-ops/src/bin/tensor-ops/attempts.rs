@@ -14,7 +14,7 @@ pub(crate) enum MethodName {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Attempt {
+pub(crate) struct Approach {
     pub(crate) method: MethodName,
     pub(crate) preconditioner: PreconditionerName,
     /// Whether GMRES gets a long basis, unless the user has set its length.
@@ -26,7 +26,7 @@ pub(crate) fn attempts(
     survey: &Survey,
     method: Option<MethodName>,
     preconditioner: PreconditionerName,
-) -> Vec<Attempt> {
+) -> Vec<Approach> {
     use MethodName::*;
     use PreconditionerName::{Amg, Auto, Ilu, Jacobi, None as Plain};
     let (definite, hermitian, square) = (
@@ -60,15 +60,15 @@ pub(crate) fn attempts(
         suitable
             .into_iter()
             .filter(|row| row.3)
-            .map(|(method, preconditioner, is_patient, _)| Attempt {
+            .map(|(method, preconditioner, is_patient, _)| Approach {
                 method,
                 preconditioner,
                 is_patient,
             });
-    let mut chosen = Vec::<Attempt>::new();
+    let mut chosen = Vec::<Approach>::new();
     for mut attempt in all.filter(|own| method.is_none_or(|wanted| wanted == own.method)) {
         if preconditioner != Auto {
-            attempt = Attempt {
+            attempt = Approach {
                 preconditioner,
                 is_patient: false,
                 ..attempt
@@ -86,7 +86,7 @@ pub(crate) fn attempts(
         } else {
             preconditioner
         };
-        chosen.push(Attempt {
+        chosen.push(Approach {
             method,
             preconditioner,
             is_patient: false,
@@ -95,7 +95,7 @@ pub(crate) fn attempts(
     chosen
 }
 
-impl fmt::Display for Attempt {
+impl fmt::Display for Approach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.preconditioner {
             PreconditionerName::None => f.write_str(&name(self.method)),

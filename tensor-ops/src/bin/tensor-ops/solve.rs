@@ -11,7 +11,7 @@ use tensor_ops::{
 };
 
 use crate::array::{AnyArray, InputFile};
-use crate::attempts::{Attempt, MethodName, attempts};
+use crate::attempts::{Approach, MethodName, attempts};
 use crate::destination::OutputFile;
 use crate::output::{self, note};
 use crate::progress;
@@ -130,7 +130,7 @@ fn run_as<T: Element>(
     let (start, mut setup, mut best) = (
         Instant::now(),
         Duration::ZERO,
-        None::<(Attempt, Solution<T>)>,
+        None::<(Approach, Solution<T>)>,
     );
     for (index, &attempt) in attempts.iter().enumerate() {
         let (began, next) = (Instant::now(), attempts.get(index + 1));
@@ -225,7 +225,7 @@ fn failure<T>(method: MethodName, solution: &Solution<T>) -> String {
 /// Adds the time of a preconditioner's set-up to `setup`.
 fn solve<T: Element>(
     arguments: &SolveArgs,
-    attempt: Attempt,
+    attempt: Approach,
     has_next: bool,
     a: &SparseMatrix<T>,
     b: &Tensor<T>,

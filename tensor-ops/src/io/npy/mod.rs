@@ -179,7 +179,7 @@ pub fn write<O: AsOperand>(mut writer: impl Write, operand: O) -> Result<()> {
 }
 
 fn write_packed<T: Element>(writer: &mut dyn Write, view: TensorView<'_, T>) -> Result<()> {
-    let widen = T::DTYPE == DType::Bf16;
+    let widen = T::DTYPE == DType::Bf16 || T::DTYPE.is_fp8();
     let dtype = if widen { DType::F32 } else { T::DTYPE };
 
     write_header(writer, &kind(dtype), view.shape())?;

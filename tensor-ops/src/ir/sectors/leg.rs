@@ -35,7 +35,7 @@ pub struct Leg {
 }
 
 /// Several legs as one.
-pub(crate) struct Fusion {
+pub(crate) struct FusedLegs {
     pub(crate) leg: Leg,
     /// The sector of each choice of the parts' sectors, and where in that it starts. The last part's
     /// choice changes fastest.
@@ -85,7 +85,7 @@ impl Leg {
         let first = parts
             .first()
             .ok_or_else(|| err!(Symmetry: "there is no leg to fuse"))?;
-        Ok(Fusion::new(first.symmetry, parts)?.leg)
+        Ok(FusedLegs::new(first.symmetry, parts)?.leg)
     }
 
     /// The same sectors, pointing the other way.
@@ -172,7 +172,7 @@ impl Leg {
     }
 }
 
-impl Fusion {
+impl FusedLegs {
     /// No parts give one neutral sector.
     pub(crate) fn new(symmetry: Symmetry, parts: &[Leg]) -> Result<Self> {
         if let [only] = parts

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 pub use charge::{Charge, Symmetry};
-pub(crate) use leg::Fusion;
+pub(crate) use leg::FusedLegs;
 pub use leg::{Direction, Leg};
 
 use crate::base::limits::{BLOCK_ELEMENTS, BLOCKS, LEGS};

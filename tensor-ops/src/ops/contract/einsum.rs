@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) memory_limit: Option<usize>,
     /// The positions of operands whose values seldom change.
     pub(crate) constants: Vec<usize>,
+    /// The type of the result, if the operands are FP8.
+    pub(crate) fp8_into: Option<crate::DType>,
 }
 
 /// An [`einsum`](crate::einsum()) expression with options, to run once or to [plan](Self::plan) for reuse.

@@ -48,7 +48,11 @@ impl<'a> Job<'a> {
         scaling: Scaling,
     ) -> Result<Self> {
         let shapes: Vec<&[usize]> = inputs.iter().map(View::shape).collect();
-        let (bound, dtype) = (Bound::new(&einsum.expression, &shapes)?, inputs[0].dtype);
+        let (bound, dtype) = (
+            Bound::new(&einsum.expression, &shapes)?,
+            settings.fp8_into.unwrap_or(inputs[0].dtype),
+        );
+        dtype.check_wide("an einsum")?;
         let operands = inputs.len();
         if let Some(operand) = settings.constants.iter().find(|&&at| at >= operands) {
             bail!(Expression:
@@ -59,7 +63,7 @@ impl<'a> Job<'a> {
         let output = output.unwrap_or(&result).trimmed();
         check_output(result.shape(), output.shape())?;
         let inputs = inputs.iter().map(View::trimmed).collect();
-        let signature = Signature::new(inputs, output, scaling);
+        let signature = Signature::new(dtype, inputs, output, scaling);
         Ok(Self {
             bound,
             signature,

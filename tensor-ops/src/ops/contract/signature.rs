@@ -42,9 +42,9 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
-    pub(super) fn new(inputs: Vec<View>, output: View, scaling: Scaling) -> Self {
+    pub(super) fn new(dtype: DType, inputs: Vec<View>, output: View, scaling: Scaling) -> Self {
         Self {
-            dtype: inputs[0].dtype,
+            dtype,
             inputs,
             output,
             scaling,

@@ -158,7 +158,7 @@ impl Draft {
             constants.retain(|&operand| windows[operand].moves.is_empty());
             let (last, output) = window((&target, &bound.output));
             windows.push(last);
-            let mut signature = Signature::new(inputs, output, signature.scaling);
+            let mut signature = Signature::new(signature.dtype, inputs, output, signature.scaling);
             (signature.scaling.scale, signature.scaling.accumulate) = (true, true);
             let mut lowering = Lowering::new(&part, &signature, precision);
             lowering.einsum(path, &constants)?;

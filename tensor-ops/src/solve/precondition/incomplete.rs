@@ -13,6 +13,9 @@ use crate::{
 /// The first shift after none. Each further one is twice the one before.
 const LEAST_SHIFT: f64 = 1.0 / 1024.0;
 
+/// The lower and the upper solver, and the vector between them.
+type SolverPair<T> = ([TriangularSolver<T>; 2], Tensor<T>);
+
 pub(super) struct Incomplete<T> {
     pub(super) hermitian: bool,
     pub(super) shift: f64,
@@ -21,8 +24,8 @@ pub(super) struct Incomplete<T> {
     /// The place of each row's diagonal entry, and the place in the matrix that each entry comes from.
     diagonal: Vec<usize>,
     sources: Vec<Option<u32>>,
-    /// For the last few shapes of vector: the two solvers, and the vector between them.
-    solvers: Mutex<Vec<([TriangularSolver<T>; 2], Tensor<T>)>>,
+    /// For the last few shapes of vector.
+    solvers: Mutex<Vec<SolverPair<T>>>,
 }
 
 impl<T: Element> Incomplete<T> {

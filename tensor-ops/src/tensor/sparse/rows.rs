@@ -49,6 +49,10 @@ fn ranks(keys: TensorView<'_, i64>, len: usize, step: usize) -> Result<Tensor<i6
 }
 
 impl Rows {
+    #[cfg_attr(
+        not(feature = "linalg"),
+        expect(dead_code, reason = "only preconditioners need it")
+    )]
     pub(crate) fn of<T: Element>(matrix: &SparseMatrix<T>) -> Result<Self> {
         let (device, shape @ [rows, columns]) = (matrix.device(), matrix.shape());
         check_narrow(rows.max(columns).max(matrix.nnz()), "the matrix has")?;

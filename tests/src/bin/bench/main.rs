@@ -8,6 +8,7 @@ mod child;
 mod data;
 mod eager;
 mod everyday;
+mod fp8;
 #[cfg(feature = "optional")]
 mod linalg;
 mod networks;

@@ -27,6 +27,8 @@ pub(crate) enum Implementation {
     TensorOpsOneStream,
     /// Our dense tensors, in place of block-sparse ones
     Dense,
+    /// A tuned plan in bf16, in place of FP8
+    Bf16,
     /// cuTENSOR's default plan, through cutensor-sys
     Cutensor,
     /// torch.einsum, with a contiguous output
@@ -58,7 +60,8 @@ pub(crate) enum Implementation {
 }
 
 impl Implementation {
-    pub(crate) const PEERS: [Self; 14] = [
+    pub(crate) const PEERS: [Self; 15] = [
+        Self::Bf16,
         Self::Pyamg,
         Self::Dense,
         Self::Symmray,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::protocol::Measurement;
+use crate::protocol::{Details, Measurement};
 use crate::record::{Implementation, Record, name};
 use crate::report;
 use crate::run::Options;
@@ -57,6 +57,30 @@ impl<'a> Results<'a> {
         }
         self.records.push(record);
         Ok(())
+    }
+
+    /// For milliseconds with a few words on them.
+    pub(crate) fn note_remarked(
+        &mut self,
+        case: &str,
+        implementation: Implementation,
+        outcome: Result<(f64, String)>,
+    ) -> Result<()> {
+        let measured = |(ms, route)| {
+            let details = Details {
+                route: Some(route),
+                ..Details::default()
+            };
+            (
+                Measurement {
+                    ms,
+                    values: Vec::new(),
+                    details,
+                },
+                None,
+            )
+        };
+        self.note(case, implementation, outcome.map(measured))
     }
 
     pub(crate) fn finish(self) -> Result<()> {

@@ -194,6 +194,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Linalg => return crate::linalg::run(options),
         #[cfg(feature = "optional")]
         Suite::Symmetric => return crate::symmetric::run(options),
+        Suite::Fp8 => return crate::fp8::run(options),
         Suite::Solvers => return crate::solvers::run(options),
         Suite::Eager => return crate::eager::run(options),
         Suite::Programs => return crate::programs::run(options),

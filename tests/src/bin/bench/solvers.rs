@@ -18,7 +18,6 @@ use tensor_ops::{
 };
 
 use crate::child;
-use crate::protocol::{Details, Measurement};
 use crate::record::Implementation::*;
 use crate::record::name;
 use crate::results::Results;
@@ -183,20 +182,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
                         Ok((figures.get(kind)?, String::new()))
                     }),
                 };
-                let measured = |(ms, route)| {
-                    (
-                        Measurement {
-                            ms,
-                            values: Vec::new(),
-                            details: Details {
-                                route: Some(route),
-                                ..Details::default()
-                            },
-                        },
-                        None,
-                    )
-                };
-                results.note(&case(kind), one, outcome.map(measured))?;
+                results.note_remarked(&case(kind), one, outcome)?;
             }
         }
     }

@@ -39,6 +39,8 @@ pub(crate) enum Suite {
     Symmetric,
     /// Multigrid, and the lowest eigenpairs of a sparse matrix
     Solvers,
+    /// A plain product and the ccsd contractions of TCCG, from FP8 into bf16
+    Fp8,
     /// Six of the examples beside their twins in Python
     Programs,
 }
@@ -89,6 +91,7 @@ impl Suite {
             | Self::Eager
             | Self::Linalg
             | Self::Solvers
+            | Self::Fp8
             | Self::Symmetric
             | Self::Programs => Vec::new(),
             Self::Random => {

@@ -94,6 +94,14 @@ impl Card {
         tensor.into_iter().chain([Cores::Fma]).collect()
     }
 
+    /// Whether `wgmma` may compute `problem`.
+    pub(in crate::backend::cuda) fn has_warpgroups(&self, problem: &Contraction) -> bool {
+        self.capability == (9, 0)
+            && problem.fp8_inputs() != 1
+            && !problem.out.dtype.is_complex()
+            && matches!(self.cores_for(problem)[0], Cores::Half | Cores::Tf32)
+    }
+
     /// Real multiply-adds that one multiprocessor does in a cycle.
     pub(super) fn rate(&self, cores: Cores, dtype: DType) -> f64 {
         // f32, f64, and tensor cores on f64 and on halves. Those of Hopper are what `mma` reaches.
@@ -136,7 +144,19 @@ impl Card {
         Self::LAUNCH + bytes / self.bandwidth
     }
 
-    /// What no generated kernel can beat.
+    /// What no kernel can beat. Warpgroups do better than [`floor_seconds`](Self::floor_seconds).
+    pub(in crate::backend::cuda) fn least_seconds(&self, problem: &Problem) -> f64 {
+        let [memory, math] = self.floors(problem);
+        let pace = match problem {
+            Problem::Contraction(own) if self.has_warpgroups(own) => {
+                0.74 * own.a.dtype.size() as f64 / own.out.dtype.size() as f64
+            }
+            _ => 1.0,
+        };
+        Self::LAUNCH + memory.max(pace * math)
+    }
+
+    /// What no kernel on `mma` or multiply-adds can beat.
     pub(in crate::backend::cuda) fn floor_seconds(&self, problem: &Problem) -> f64 {
         let [memory, math] = self.floors(problem);
         Self::LAUNCH + memory.max(math)
@@ -204,7 +224,8 @@ impl Card {
             (Cores::F64 | Cores::Tf32, _) => 1.25,
             _ => 1.05,
         };
-        Self::LAUNCH + 2.2 * memory + pace * math * excess
+        let widening = problem.fp8_inputs() as f64 * (2.0 * Self::LAUNCH + 3.0 * memory);
+        Self::LAUNCH + 2.2 * memory + pace * math * excess + widening
     }
 }
 

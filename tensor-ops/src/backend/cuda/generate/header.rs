@@ -18,6 +18,8 @@ pub(in crate::backend::cuda) fn type_name(dtype: DType) -> &'static str {
         DType::I32 => "int",
         DType::U8 => "U8",
         DType::Bool => "Bool",
+        DType::F8E4M3 => "E4M3",
+        DType::F8E5M2 => "E5M2",
     }
 }
 

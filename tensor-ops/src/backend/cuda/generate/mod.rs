@@ -9,27 +9,29 @@ mod card;
 mod header;
 mod map;
 mod product;
+mod warpgroups;
 
-use cuda_safe::Grid;
+use cuda_safe::{Grid, TensorMap};
 use serde::{Deserialize, Serialize};
 
 pub(super) use card::{Card, blend};
 pub(super) use header::type_name;
 pub(super) use map::as_map_reduce;
 pub(super) use product::{AnyShape, is_matrix_product};
+pub(super) use warpgroups::candidates as warpgroup_candidates;
 
 use crate::DType;
 use crate::ir::problem::Problem;
 pub(super) use crate::ir::problem::SCALARS;
 
 macro_rules! kernel_file {
-    ($name:literal) => {
-        ($name, include_str!(concat!("../kernels/", $name)))
+    ($name:literal $(in $folder:literal)?) => {
+        ($name, include_str!(concat!("../kernels/", $($folder, "/",)? $name)))
     };
 }
 
 /// The name and text of every file that a kernel is made from.
-pub(super) const FILES: [(&str, &str); 16] = [
+pub(super) const FILES: [(&str, &str); 18] = [
     kernel_file!("compare.cu"),
     kernel_file!("contract.cu"),
     kernel_file!("factors.cuh"),
@@ -46,6 +48,8 @@ pub(super) const FILES: [(&str, &str); 16] = [
     kernel_file!("spmv.cu"),
     kernel_file!("tensor_cores.cuh"),
     kernel_file!("tile.cuh"),
+    kernel_file!("hopper.cuh" in "hopper"),
+    kernel_file!("warpgroups.cu" in "hopper"),
 ];
 
 /// One of [`FILES`] with its constants. Its entry point is `run`.
@@ -70,6 +74,8 @@ impl KernelSource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Argument {
     Input(usize),
+    /// An input, as the copy engine sees it.
+    Mapped(usize, TensorMap),
     Output(usize),
     /// The next [`Recipe::partial_bytes`] of the workspace, to write.
     NewPartials,
@@ -112,6 +118,7 @@ impl Recipe {
 pub(super) enum Tiling {
     Product(product::ProductTiling),
     Map(map::MapTiling),
+    Warpgroups(warpgroups::WarpgroupTiling),
 }
 
 /// A tiling, and how long the cost model expects it to take.
@@ -140,6 +147,9 @@ pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Ve
     };
     if let Problem::Contraction(contraction) = problem {
         found.extend(product::candidates(contraction, card, breadth));
+        if breadth != Breadth::SameBits {
+            found.extend(warpgroups::candidates(contraction, card));
+        }
     }
     found.sort_by(|x, y| x.seconds.total_cmp(&y.seconds));
     found
@@ -152,7 +162,10 @@ impl Tiling {
             (Self::Product(tiling), Problem::Contraction(contraction)) => {
                 product::recipe(contraction, tiling, card)
             }
-            (Self::Product(_), Problem::MapReduce(_)) => None,
+            (Self::Warpgroups(tiling), Problem::Contraction(contraction)) => {
+                warpgroups::recipe(contraction, tiling, card)
+            }
+            (Self::Product(_) | Self::Warpgroups(_), Problem::MapReduce(_)) => None,
             (Self::Map(tiling), _) => map::recipe(&map::as_map_reduce(problem), tiling, card),
         }
     }
@@ -162,6 +175,7 @@ impl Tiling {
         match (self, other) {
             (Self::Product(x), Self::Product(y)) => x.distance(y),
             (Self::Map(x), Self::Map(y)) => x.distance(y),
+            (Self::Warpgroups(x), Self::Warpgroups(y)) => x.distance(y),
             _ => f64::INFINITY,
         }
     }

@@ -86,27 +86,12 @@ INLINE void for_each_sum(const Engine& engine, Element* corner, unsigned tile, E
     }
 }
 
-// A Result is the output's element, or a wider one if beta * out is still to be added.
-template <class T, class R, int N>
-INLINE void write(T* to, Pack<R, N> results, R beta) {
-    if constexpr (ACCUMULATE) {
-        auto pack = load<N>(to);
-        UNROLL for (int e = 0; e < N; e++) {
-            add_scaled(results.at[e], beta, convert<R>(pack.at[e]));
-            pack.at[e] = convert<T>(results.at[e]);
-        }
-        store(to, pack);
-    } else if constexpr (same<T, R>) {
-        store(to, results);
-    }
-}
-
 // Sums go out straight from the registers, or through shared memory to reach the output's order.
 template <class Target>
 INLINE void write_tile(const Engine& engine, typename Target::Element* out, Result beta, unsigned tile) {
     if constexpr (!STAGE_OUTPUT) {
         out += Target::ORIGIN + Flat<Batches>::corner(tile) + Flat<Rows>::corner(tile) + Flat<Columns>::corner(tile);
-        for_each_sum<Result, true>(engine, out, tile, [&](auto* to, auto pack) { write(to, pack, beta); });
+        for_each_sum<Result, true>(engine, out, tile, [&](auto* to, auto pack) { write<ACCUMULATE>(to, pack, beta); });
     } else {
         Result* staged = reinterpret_cast<Result*>(shared_memory() + Target::SHARED_START);
         // A block with one tile stages it over its slots, which other warps may still be reading.
@@ -118,11 +103,30 @@ INLINE void write_tile(const Engine& engine, typename Target::Element* out, Resu
         UNROLL for (int pass = 0; pass < Target::PASSES; pass++) {
             const auto place = walk.at(pass);
             if (place.in_box && place.in_tensor) {
-                write(out + place.global, gather<Target::VECTOR, Target::PACKED>(staged + place.shared, Target::axis(0).shared), beta);
+                write<ACCUMULATE>(out + place.global, gather<Target::VECTOR, Target::PACKED>(staged + place.shared, Target::axis(0).shared), beta);
             }
         }
     }
 }
+
+// A long sum starts from zero again every BLOCK_STEPS, so that its rounding grows with the blocks and
+// not with the terms. The total so far waits in local memory, since the registers are taken.
+struct EarlierSums {
+    static constexpr int PARTS = sizeof(Sum) / sizeof(SumPart), COUNT = ROWS * COLUMNS * PARTS;
+    volatile SumPart parts[COUNT];
+
+    static INLINE SumPart& part(Engine& engine, int e) {
+        return reinterpret_cast<SumPart*>(&engine.sums[e / PARTS / COLUMNS][e / PARTS % COLUMNS])[e % PARTS];
+    }
+
+    INLINE void add_to(Engine& engine) {
+        UNROLL for (int e = 0; e < COUNT; e++) part(engine, e) += parts[e];
+    }
+
+    INLINE void take_from(Engine& engine) {
+        UNROLL for (int e = 0; e < COUNT; e++) parts[e] = part(engine, e), part(engine, e) = 0;
+    }
+};
 
 KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 run(const A::Element* a, const B::Element* b, Out::Element* out, Scalars scalars) {
@@ -159,15 +163,22 @@ run(const A::Element* a, const B::Element* b, Out::Element* out, Scalars scalars
     unsigned tile = first_tile;
     do {
         UNROLL for (int e = 0; e < ROWS * COLUMNS; e++) engine.sums[e / COLUMNS][e % COLUMNS] = Sum{};
+        EarlierSums earlier;
+        for (unsigned step = 0;;) {
+            const unsigned first = step, end = IN_BLOCKS && step + BLOCK_STEPS < steps ? step + BLOCK_STEPS : steps;
 #pragma unroll 1
-        for (unsigned step = 0; step < steps; step++) {
-            await_copies<STAGES - 2>();
-            // After this, the current slot is full and the previous one is free.
-            __syncthreads();
-            if (PERSISTENT || STEPS_PER_SPLIT >= STAGES) fetch_next();
-            else commit_copies();
-            engine.multiply(Slots<A>::of(stage, step), Slots<B>::of(stage, step));
-            stage = stage + 1 == STAGES ? 0 : stage + 1;
+            for (; step < end; step++) {
+                await_copies<STAGES - 2>();
+                // After this, the current slot is full and the previous one is free.
+                __syncthreads();
+                if (PERSISTENT || STEPS_PER_SPLIT >= STAGES) fetch_next();
+                else commit_copies();
+                engine.multiply(Slots<A>::of(stage, step), Slots<B>::of(stage, step));
+                stage = stage + 1 == STAGES ? 0 : stage + 1;
+            }
+            if (IN_BLOCKS && first > 0) earlier.add_to(engine);
+            if (!IN_BLOCKS || end == steps) break;
+            earlier.take_from(engine);
         }
         if constexpr (SPLITS == 1) scale_sums<IN_ORDER>(engine.sums, scalars.get<Sum>(0));
         write_tile<Out>(engine, out, scalars.get<Result>(1), tile);

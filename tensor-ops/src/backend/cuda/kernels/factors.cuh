@@ -25,3 +25,18 @@ INLINE void scale_sums(T (&sums)[M][N], T alpha) {
         add_scaled(sums[e / N][e % N] = T{}, alpha, sum);
     }
 }
+
+// An R is the output's element, or a wider one if beta * out is still to be added.
+template <bool ACCUMULATE, class T, class R, int N>
+INLINE void write(T* to, Pack<R, N> results, R beta) {
+    if constexpr (ACCUMULATE) {
+        auto pack = load<N>(to);
+        UNROLL for (int e = 0; e < N; e++) {
+            add_scaled(results.at[e], beta, convert<R>(pack.at[e]));
+            pack.at[e] = convert<T>(results.at[e]);
+        }
+        store(to, pack);
+    } else if constexpr (same<T, R>) {
+        store(to, results);
+    }
+}

@@ -7,6 +7,28 @@
 
 struct F16 { unsigned short bits; };
 struct Bf16 { unsigned short bits; };
+// FP8 with so many bits of mantissa, and this as its largest finite number.
+template <int BITS, int LARGEST>
+struct Fp8 {
+    static constexpr int BIAS = (1 << (6 - BITS)) - 1;
+    unsigned char bits;
+
+    INLINE float widened() const {
+        if constexpr (BITS == 2) return f16_to_float(bits << 8);
+        else return 256 * f16_to_float((bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7);
+    }
+
+    // Saturates, and rounds ties to even. Adding UNIT leaves a subnormal's bits at the end of the sum's.
+    static INLINE Fp8 nearest(float x) {
+        constexpr float NORMAL = 2.0f / (1 << BIAS), UNIT = 1 << (24 - BIAS - BITS);
+        const float size = fminf(fabsf(x), LARGEST);
+        const unsigned all = __float_as_uint(size), rounded = all + (1 << (22 - BITS)) - 1 + (all >> (23 - BITS) & 1);
+        const unsigned code = size < NORMAL ? __float_as_uint(size + UNIT) : (rounded >> (23 - BITS)) - ((127 - BIAS) << BITS);
+        return {static_cast<unsigned char>((x == x ? code : 0x7f) | __float_as_uint(x) >> 31 << 7)};
+    }
+};
+using E4M3 = Fp8<3, 448>;
+using E5M2 = Fp8<2, 57344>;
 struct Bool { unsigned char bits; };
 using I64 = long long;
 using U8 = unsigned char;
@@ -29,6 +51,7 @@ template <class T> constexpr bool same<T, T> = true;
 template <class> constexpr bool is_complex = false;
 template <class Real> constexpr bool is_complex<Complex<Real>> = true;
 
+template <class T> constexpr bool is_fp8 = same<T, E4M3> || same<T, E5M2>;
 template <class T> constexpr bool is_integer = same<T, I64> || same<T, int> || same<T, U8>;
 
 // A float whose last bit is set if it is inexact. Rounding that to 16 bits gives what rounding x would.
@@ -52,6 +75,7 @@ INLINE To convert(From x) {
     if constexpr (same<To, From>) return x;
     else if constexpr (same<From, F16>) return convert<To>(f16_to_float(x.bits));
     else if constexpr (same<From, Bf16>) return convert<To>(__uint_as_float(unsigned(x.bits) << 16));
+    else if constexpr (is_fp8<From>) return convert<To>(x.widened());
     else if constexpr (same<From, Bool>) return convert<To>(int(x.bits != 0));
     else if constexpr (same<To, Bool> && is_complex<From>) return Bool{x.re != 0 || x.im != 0};
     else if constexpr (same<To, Bool>) return Bool{x != 0};
@@ -61,6 +85,7 @@ INLINE To convert(From x) {
     else if constexpr (is_complex<From>) return convert<To>(x.re);
     else if constexpr (same<To, F16>) return F16{float_to_f16(rounded_to_odd(x))};
     else if constexpr (same<To, Bf16>) return Bf16{float_to_bf16(rounded_to_odd(x))};
+    else if constexpr (is_fp8<To>) return To::nearest(rounded_to_odd(x));
     else if constexpr (is_integer<To> && !is_integer<From>) return saturated<To>(x);
     else return To(x);
 }

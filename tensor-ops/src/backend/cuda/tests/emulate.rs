@@ -59,6 +59,7 @@ pub(in crate::backend::cuda) fn run(
 ) -> Result<(), String> {
     let own = [
         ("instructions.cuh", include_str!("host_instructions.cuh")),
+        ("hopper.cuh", include_str!("host_hopper.cuh")),
         ("launch.cpp", include_str!("host_launch.cpp")),
         ("kernel.cu", &format!("#include \"{}\"\n", source.file)),
         ("problem.h", &source.header),
@@ -123,6 +124,24 @@ pub(super) fn check(
         );
         let file = |argument: &Argument| match *argument {
             Argument::Input(index) => operand(index),
+            // The tensors follow the kernel's four arguments, as files of their own.
+            Argument::Mapped(index, map) => {
+                let (name, size) = (format!("map{index}"), map.element.size() as u64);
+                let words = [
+                    &[4 + index as u64, size],
+                    &map.extents[..],
+                    &[size],
+                    &map.strides,
+                    &[map.lines.into()],
+                ]
+                .concat();
+                assert!(
+                    map.strides.iter().all(|stride| stride % 16 == 0)
+                        && operands[index].alignment >= 16
+                );
+                fs::write(folder.join(&name), bytemuck::cast_slice(&words)).unwrap();
+                (name, 256)
+            }
             Argument::Output(index) => operand(problem.input_count() + index),
             Argument::NewPartials | Argument::Partials => {
                 partials += 1;
@@ -145,6 +164,11 @@ pub(super) fn check(
                 .iter()
                 .map(file)
                 .chain([("scalars".to_owned(), 256)])
+                .chain(
+                    (0..2)
+                        .filter(|_| matches!(launch.arguments[0], Argument::Mapped(..)))
+                        .map(operand),
+                )
                 .collect::<Vec<_>>(),
         )?;
     }

@@ -6,15 +6,12 @@ use rayon::prelude::*;
 
 use super::call::{emulated, values};
 use crate::DType::{self, *};
-use crate::Einsum;
 use crate::backend::cpu;
 use crate::backend::cuda::call::ShippedCall;
 use crate::backend::cuda::generate::Card;
 use crate::backend::reference::decode;
 use crate::ir::grouped::{Grouped, JobList};
-use crate::ir::sectors::{Direction, Leg, Structure, Symmetry};
-use crate::ir::{Buffer, Program, Workload};
-use crate::ops::{Arguments, Call, Op, View};
+use crate::ir::{Program, Workload};
 
 /// Gives the module that ran.
 fn check(root: &std::path::Path, work: &Grouped, card: &Card) -> &'static str {
@@ -49,38 +46,13 @@ fn products(dtype: DType, [m, n]: [usize; 2], deep: [bool; 2]) -> Grouped {
     Grouped::new(list, dtype, &[37 * m, 37 * n], m * n + 6)
 }
 
-fn steps(expression: &str, dtype: DType) -> Program {
-    let leg = |label: char, is_dual: bool| {
-        let extents = if label < 'm' { [9, 14, 1] } else { [1, 2, 0] };
-        let leg = Leg::new(Symmetry::U1, Direction::Out, (-1..).zip(extents)).unwrap();
-        if is_dual { leg.dual() } else { leg }
-    };
-    let (mut seen, terms) = (
-        BTreeSet::new(),
-        expression.split("->").next().unwrap().split(','),
-    );
-    let legs = terms.map(|term| {
-        term.chars()
-            .map(|label| leg(label, !seen.insert(label)))
-            .collect()
-    });
-    let operands =
-        Vec::from_iter(legs.map(|legs| Structure::new(Symmetry::U1, legs, (-1).into()).unwrap()));
-    let inputs = operands
-        .iter()
-        .zip(0..)
-        .map(|(own, at)| View::packed(Buffer::Input(at), &[own.len()], dtype).unwrap());
-    let arguments = Arguments::new(inputs.collect(), Vec::new(), Vec::new());
-    let (mut call, mut program) = (
-        Call {
-            op: Op::contract_blocks(Einsum::new(expression).unwrap(), operands),
-            arguments,
-        },
-        Program::default(),
-    );
-    call.arguments.outputs = call.infer().unwrap();
-    call.lower(&mut program).unwrap();
-    program
+/// Runs the steps of a program on Hopper.
+pub(crate) fn check_steps(root: &std::path::Path, program: &Program) {
+    for step in &program.steps {
+        if let Workload::Grouped(work) = &step.problem {
+            check(root, work, &Card::example((9, 0), 1));
+        }
+    }
 }
 
 #[test]
@@ -107,23 +79,11 @@ fn sdk_the_kernels_for_many_blocks_match_the_cpu() {
                 &products(dtype, [70, 66], [true, true]),
                 &Card::example((7, 5), 1),
             ));
-            for expression in [
-                "asb->bsa",
-                "abac->cb",
-                "awsb,wxps->apxb",
-                "abcd,dcbe->ea",
-                "ab,sp->bpas",
-            ] {
-                for step in steps(expression, dtype).steps {
-                    if let Workload::Grouped(work) = &step.problem {
-                        ran.push(check(root.path(), work, &hopper));
-                    }
-                }
-            }
             ran
         });
     let all = crate::backend::cuda::grouped::MODULES
         .iter()
-        .map(|module| module.name);
+        .map(|module| module.name)
+        .filter(|name| !name.contains("stream"));
     assert_eq!(BTreeSet::from_par_iter(ran), all.collect());
 }

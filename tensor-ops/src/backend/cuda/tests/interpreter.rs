@@ -146,6 +146,22 @@ fn sdk_the_interpreter_matches_a_plain_loop() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
+fn sdk_fp8_is_read_and_written_at_any_alignment() {
+    let (root, card) = (tempfile::tempdir().unwrap(), Card::example((9, 0), 2));
+    for seed in 0..12 {
+        let dtype = [DType::F8E4M3, DType::F8E5M2][seed % 2];
+        let problem = problems::random(
+            &mut StdRng::seed_from_u64(seed as u64),
+            dtype,
+            Precision::Full,
+            3000,
+        );
+        check(root.path(), &as_map_reduce(&problem), &card, 0.0);
+    }
+}
+
+#[test]
 fn every_problem_has_a_script_that_fits_a_small_card() {
     let mut card = Card::example((7, 5), 40);
     card.shared_bytes = 64 << 10;

@@ -4,13 +4,14 @@ mod any_shape;
 mod call;
 pub(super) mod emulate;
 mod exit;
-mod grouped;
+pub(super) mod grouped;
 mod interpreter;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod lines;
 mod problems;
 mod rows;
+mod warpgroups;
 
 use std::collections::BTreeSet;
 
@@ -162,6 +163,25 @@ fn sdk_every_function_and_reduction_compiles_and_matches_the_reference() {
             emulate::check(&problem, &recipe, &mut StdRng::seed_from_u64(0), tolerance)
                 .unwrap_or_else(|fault| panic!("{fault}\n{problem:?}"));
         });
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn sdk_a_long_sum_is_added_in_blocks() {
+    for dtype in [DType::F32, DType::C128] {
+        let problem = problems::packed("ac,bc->ab", &[16, 9, 11_000], dtype, Precision::Full);
+        let card = Card::example(if dtype == DType::F32 { (8, 6) } else { (9, 0) }, 1);
+        let in_blocks = |recipe: &Recipe| {
+            recipe.launches[0]
+                .source
+                .header
+                .contains("IN_BLOCKS = true")
+        };
+        let recipe = recipes(&problem, &card, Breadth::Many)
+            .find(in_blocks)
+            .unwrap();
+        emulate::check(&problem, &recipe, &mut StdRng::seed_from_u64(0), 0.0).unwrap();
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ type Spread = Rc<HashMap<Charge, f64>>;
 
 /// An operand or a product. Its legs are numbered across all operands, and rise.
 #[derive(Clone)]
-pub(super) struct Outline {
+pub(super) struct LegSet {
     pub(super) legs: Vec<usize>,
     pub(super) charge: Charge,
 }
@@ -66,7 +66,7 @@ impl<'a> Census<'a> {
     }
 
     /// The legs of `own` that `other` joins, and the rest.
-    fn parted(&self, own: &Outline, other: &Outline) -> (Vec<usize>, Vec<usize>) {
+    fn parted(&self, own: &LegSet, other: &LegSet) -> (Vec<usize>, Vec<usize>) {
         let joins = |&leg: &usize| {
             self.legs[leg]
                 .1
@@ -76,7 +76,7 @@ impl<'a> Census<'a> {
     }
 
     /// The product, and its tally unless its legs combine in too many ways.
-    pub(super) fn tally(&mut self, [a, b]: [&Outline; 2]) -> (Outline, Option<Tally>) {
+    pub(super) fn tally(&mut self, [a, b]: [&LegSet; 2]) -> (LegSet, Option<Tally>) {
         let ((summed, left), (_, right), symmetry) =
             (self.parted(a, b), self.parted(b, a), self.symmetry);
         let (mut legs, charge) = (
@@ -87,7 +87,7 @@ impl<'a> Census<'a> {
         let [Some(summed), Some(left), Some(right)] =
             [summed, left, right].map(|legs| self.spread(&legs))
         else {
-            return (Outline { legs, charge }, None);
+            return (LegSet { legs, charge }, None);
         };
         // These sums are of integers, so their order matters only past 2⁵³.
         let (mut products, mut sizes) = (0.0, [0.0; 3]);
@@ -104,14 +104,14 @@ impl<'a> Census<'a> {
             .iter()
             .map(|(sum, rows)| rows * at(&right, charge, -1, sum))
             .sum();
-        (Outline { legs, charge }, Some(Tally { products, sizes }))
+        (LegSet { legs, charge }, Some(Tally { products, sizes }))
     }
 }
 
 impl Weigher for Census<'_> {
-    type Tensor = Outline;
+    type Tensor = LegSet;
 
-    fn product(&mut self, pair: [&Outline; 2], forced: bool) -> Option<(Outline, [f64; 2])> {
+    fn product(&mut self, pair: [&LegSet; 2], forced: bool) -> Option<(LegSet, [f64; 2])> {
         if !forced && self.parted(pair[0], pair[1]).0.is_empty() {
             return None;
         }

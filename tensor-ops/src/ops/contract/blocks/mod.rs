@@ -3,6 +3,8 @@
 
 mod cost;
 mod steps;
+#[cfg(all(test, feature = "cuda"))]
+mod tests;
 
 use std::hash::{Hash, Hasher};
 
@@ -15,7 +17,7 @@ use crate::ops::builder::Expansion;
 use crate::ops::{Arguments, Op, Rules, View};
 use crate::order::{FEW, Path, QUICK_SUBTREE, find_path, reorder};
 use crate::{Order, Result};
-use cost::{Census, Outline, Tally};
+use cost::{Census, LegSet, Tally};
 use steps::{Labelled, StepWriter};
 
 #[derive(Clone, Debug)]
@@ -113,7 +115,7 @@ impl Rules for ContractBlocks {
         );
         let (mut legs, mut outlines, mut first) = (Vec::new(), Vec::new(), vec![None; ends.len()]);
         for ((labels, own), structure) in open.iter().zip(&bound.inputs).zip(&self.operands) {
-            outlines.push(Outline {
+            outlines.push(LegSet {
                 legs: (legs.len()..legs.len() + labels.len()).collect(),
                 charge: structure.charge(),
             });

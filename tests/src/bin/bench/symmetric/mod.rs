@@ -15,7 +15,6 @@ use tensor_ops::symmetric::{Direction, Leg, SymmetricTensor, Symmetry, svd};
 use tensor_ops::{Device, Einsum, Tensor, norm, npy};
 
 use crate::child;
-use crate::protocol::{Details, Measurement};
 use crate::record::Implementation::*;
 use crate::results::Results;
 use crate::run::Options;
@@ -172,19 +171,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
                         (check - expected).abs() <= 1e-11 * expected,
                         "wrong result: {check}, not {expected}"
                     );
-                    Ok((
-                        Measurement {
-                            ms,
-                            values: Vec::new(),
-                            details: Details {
-                                route,
-                                ..Details::default()
-                            },
-                        },
-                        None,
-                    ))
+                    Ok((ms, route.unwrap_or_default()))
                 });
-                results.note(&format!("{kind}/{bond}"), one, outcome)?;
+                results.note_remarked(&format!("{kind}/{bond}"), one, outcome)?;
             }
         }
     }

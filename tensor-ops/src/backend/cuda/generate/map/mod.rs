@@ -11,7 +11,7 @@ use self::emit::kernel;
 use super::boxes::{self, Boxes, Runs, Walk};
 use super::{Argument, Card, KernelLaunch, RatedTiling, Recipe};
 use crate::DType;
-use crate::ir::problem::{MapReduce, Node, Output, PerMode, Problem, Strided};
+use crate::ir::problem::{Contraction, MapReduce, Node, Output, PerMode, Problem, Strided};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct MapTiling {
@@ -291,8 +291,47 @@ pub(super) fn partials_like(output: &Strided, extents: &[usize], dtype: DType) -
     )
 }
 
+/// Completes the launch of a product, whose last pointer is still missing. With several `splits` it writes
+/// partial sums that lie `stride` apart, and a second launch adds them up.
+pub(super) fn product_recipe(
+    problem: &Contraction,
+    mut launch: KernelLaunch,
+    mut summary: String,
+    [splits, stride]: [usize; 2],
+    card: &Card,
+) -> Option<Recipe> {
+    launch.arguments.push(if splits > 1 {
+        Argument::NewPartials
+    } else {
+        Argument::Output(0)
+    });
+    let (mut launches, compute) = (vec![launch], problem.out.dtype.compute());
+    if splits > 1 {
+        let output = Output {
+            operand: problem.out.clone(),
+            value: 0,
+            beta: problem.accumulate.then_some(1),
+            reduction: crate::Reduction::Sum,
+        };
+        launches.push(sum_partials(
+            &problem.extents,
+            &[(0, output)],
+            compute,
+            splits,
+            true,
+            card,
+        )?);
+        summary += &format!(", split {splits} ways");
+    }
+    Some(Recipe {
+        launches,
+        partial_bytes: (stride * splits * compute.size()).next_multiple_of(256),
+        summary,
+    })
+}
+
 /// The launch that adds up partial sums into the `outputs` with these indices, times scalar 0 if `scale`.
-pub(super) fn sum_partials(
+fn sum_partials(
     extents: &[usize],
     outputs: &[(usize, Output)],
     compute: DType,

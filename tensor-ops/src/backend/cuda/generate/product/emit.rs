@@ -5,7 +5,7 @@ use cuda_safe::Grid;
 use super::cost::{Demand, Occupancy};
 use super::engine::Engine;
 use super::layout::{SharedLayout, flat_offset, result_type};
-use super::shape::{BATCH, COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
+use super::shape::{BATCH, COLUMNS, DEPTH, Product, ProductShape, ROWS};
 use super::summation::Summation;
 use super::{BlockSchedule, ProductTiling};
 use crate::DType;
@@ -13,7 +13,10 @@ use crate::backend::cuda::generate::boxes::{self, Boxes};
 use crate::backend::cuda::generate::card::{Card, Cores};
 use crate::backend::cuda::generate::header::Header;
 use crate::backend::cuda::generate::{Argument, KernelLaunch, KernelSource, Recipe, map};
-use crate::ir::problem::{Contraction, Output, PerMode, Strided};
+use crate::ir::problem::{Contraction, PerMode, Strided};
+
+/// The terms that a long sum adds one after another.
+const BLOCK_TERMS: usize = 640;
 
 /// A tiling worked out in full.
 pub(super) struct Design {
@@ -166,6 +169,15 @@ impl Design {
         );
 
         let fixed = product.summation.as_ref();
+        // Sums that are wider than their factors round too little to matter.
+        let rounds = engine.sum == product.dtype() && engine.cores != Cores::Tf32;
+        let block_steps = BLOCK_TERMS
+            .div_ceil(shape.sizes[DEPTH])
+            .max(occupancy.steps_per_split.isqrt());
+        let in_blocks = rounds && fixed.is_none() && occupancy.steps_per_split > 2 * block_steps;
+        header
+            .flag("IN_BLOCKS", in_blocks)
+            .number("BLOCK_STEPS", block_steps);
         header.flag("IN_ORDER", fixed.is_some()).flag(
             "CROSSED",
             fixed.is_some_and(|fixed| fixed.swapped != product.swapped),
@@ -284,54 +296,30 @@ pub(in crate::backend::cuda::generate) fn recipe(
     let grid = Grid::linear(design.occupancy.blocks as u32, design.engine.threads as u32)
         .with_shared_bytes(design.occupancy.shared_bytes as u32);
     let (first, splits) = (usize::from(tiling.swapped), blocks.splits());
-    let arguments = vec![
-        Argument::Input(first),
-        Argument::Input(1 - first),
-        if splits > 1 {
-            Argument::NewPartials
-        } else {
-            Argument::Output(0)
-        },
-    ];
+    let arguments = vec![Argument::Input(first), Argument::Input(1 - first)];
     let source = KernelSource {
         file: "contract.cu",
         header: design.header(&shape, tiling.schedule, &boxes),
     };
-    let mut launches = vec![KernelLaunch {
+    let launch = KernelLaunch {
         source,
         grid,
         arguments,
         scalars: vec![design.engine.sum, result_type(&shape, blocks)],
-    }];
+    };
     let [rows, columns, batch, depth] = shape.sizes;
-    let mut summary = match tiling.cores {
+    let summary = match tiling.cores {
         Cores::Fma if batch > 1 => {
             format!("batched products, {batch} of {rows}x{columns}x{depth} a tile")
         }
         Cores::Fma => format!("tiles of {rows}x{columns}x{depth}"),
         _ => format!("tiles of {rows}x{columns}x{depth} on tensor cores"),
     };
-    if splits > 1 {
-        let output = Output {
-            operand: product.tensors[OUT].clone(),
-            value: 0,
-            beta: problem.accumulate.then_some(1),
-            reduction: crate::Reduction::Sum,
-        };
-        launches.push(map::sum_partials(
-            extents,
-            &[(0, output)],
-            design.out.dtype,
-            splits,
-            true,
-            card,
-        )?);
-        summary += &format!(", split {splits} ways");
-    }
-    Some(Recipe {
-        launches,
-        partial_bytes: (design.split_stride * splits * design.out.dtype.size())
-            .next_multiple_of(256),
+    map::product_recipe(
+        problem,
+        launch,
         summary,
-    })
+        [splits, design.split_stride],
+        card,
+    )
 }

@@ -45,7 +45,10 @@ pub(in crate::backend::cuda::generate) fn candidates(
     let fixed = Summation::of(problem, card).filter(|_| breadth == Breadth::SameBits);
     let products =
         [false, true].map(|swapped| Product::new(problem, swapped).keeping(fixed.clone()));
-    if !super::is_matrix_product(problem) || (breadth == Breadth::SameBits && fixed.is_none()) {
+    if !super::is_matrix_product(problem)
+        || problem.fp8_inputs() > 0
+        || (breadth == Breadth::SameBits && fixed.is_none())
+    {
         return Vec::new();
     }
     let (beam, tiles, each) = if breadth == Breadth::Many {

@@ -26,7 +26,7 @@ impl Summation {
             (Cores::Fma, DType::C64) => return None,
             (cores, _) => cores,
         };
-        if !super::is_matrix_product(problem) || card.capability.0 < 8 {
+        if !super::is_matrix_product(problem) || card.capability.0 < 8 || problem.fp8_inputs() > 0 {
             return None;
         }
         let leader = [ROWS, COLUMNS]

@@ -102,7 +102,8 @@ namespace code {
 enum { widen, narrow, round, select, reduce, scale, UNARIES(NAME) BINARIES(NAME) OF_BITS(NAME) };
 }
 
-enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128, TYPE_I64, TYPE_I32, TYPE_U8, TYPE_BOOL, OF_INTEGER = 16 };
+enum { TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64, TYPE_C64, TYPE_C128, TYPE_I64, TYPE_I32, TYPE_U8, TYPE_BOOL, TYPE_E4M3, TYPE_E5M2, OF_INTEGER = 16 };
+INLINE bool is_floating(int type) { return type < TYPE_I64 || type == TYPE_E4M3 || type == TYPE_E5M2; }
 constexpr int OWN_TYPE = (is_complex<T> ? TYPE_C64 : TYPE_F32) + (sizeof(op::re(T{})) == 8);
 
 // A reduction's terms are x, or x * y with OF_PRODUCTS, and are scaled by z with SCALED.
@@ -118,6 +119,8 @@ INLINE void with_type(int type, Action action) {
     if constexpr (HALVES) {
         if (type == TYPE_F16) return action(F16{});
         if (type == TYPE_BF16) return action(Bf16{});
+        if (type == TYPE_E4M3) return action(E4M3{});
+        if (type == TYPE_E5M2) return action(E5M2{});
     }
     if constexpr (same<T, Complex<double>>) {
         if (type == TYPE_C64) return action(Complex<float>{});
@@ -208,7 +211,7 @@ INLINE void move_tile(const char* program, const Move& move, const Tile& tile) {
         if (move.bytes == 16) move_pieces<LOADS, 16>(move, global, shared, first, end);
         else if (move.bytes == 8) move_pieces<LOADS, 8>(move, global, shared, first, end);
         else if (!HALVES || move.bytes == 4) move_pieces<LOADS, 4>(move, global, shared, first, end);
-        else if (INTEGERS && move.bytes == 1) move_pieces<LOADS, 1>(move, global, shared, first, end);
+        else if (HALVES && move.bytes == 1) move_pieces<LOADS, 1>(move, global, shared, first, end);
         else if constexpr (HALVES) move_pieces<LOADS, 2>(move, global, shared, first, end);
     }
 }
@@ -381,8 +384,8 @@ INLINE void execute(const Instruction& instruction, const Place& place, const Ti
             return op::select(condition, ys.at[lane], zs.at[lane]);
         });
     }
-    if (INTEGERS && function <= code::round && type >= TYPE_I64) {
-        if (type % OF_INTEGER < TYPE_I64) return map(cells, to, x, [](T x, int) { return convert<T>(whole(x)); });
+    if (INTEGERS && function <= code::round && !is_floating(type)) {
+        if (is_floating(type % OF_INTEGER)) return map(cells, to, x, [](T x, int) { return convert<T>(whole(x)); });
         return with_integer(type % OF_INTEGER, [&]<class U>(U) {
             const auto hold = [](U x, int) { return held(convert<I64>(x)); };
             if (function == code::widen) map(cells, to, Cursor<U>(instruction.x, place), hold);
