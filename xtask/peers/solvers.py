@@ -22,10 +22,10 @@ a = sp.csr_matrix(scipy.sparse.load_npz(FILE))
 b = xp.ones(a.shape[0])
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    """On a card, the second of two calls."""
-    for _ in range(1 + ON_CARD):
-        start, result = time.perf_counter(), call()
+def timed(call: Callable[[int], Any]) -> tuple[float, Any]:
+    """It takes the most iterations. On a card, a few come first to warm up."""
+    for most in [60, 10_000] if ON_CARD else [10_000]:
+        start, result = time.perf_counter(), call(most)
         if ON_CARD:
             xp.cuda.Device().synchronize()
     return 1e3 * (time.perf_counter() - start), result
@@ -33,7 +33,8 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
 
 def solve(kind: str, inverse: Any) -> None:
     relative = "rtol" if "rtol" in inspect.signature(sl.cg).parameters else "tol"
-    ms, (x, _) = timed(lambda: sl.cg(a, b, M=inverse, atol=0.0, **{relative: 1e-8}))
+    options = {"M": inverse, "atol": 0.0, relative: 1e-8}
+    ms, (x, _) = timed(lambda most: sl.cg(a, b, maxiter=most, **options))
     residual = xp.linalg.norm(b - a @ x) / xp.linalg.norm(b)
     print(f"{kind}={ms} {kind}:check={float(residual)}")
 
@@ -44,15 +45,19 @@ if "jacobi-solve" in KINDS:
     solve("jacobi-solve", jacobi)
 if "amg-setup" in KINDS or "amg-solve" in KINDS:
     pyamg = importlib.import_module("pyamg")
-    ms, levels = timed(lambda: pyamg.smoothed_aggregation_solver(a))
+    ms, levels = timed(lambda _: pyamg.smoothed_aggregation_solver(a))
     print(f"amg-setup={ms} amg-setup:check=0")
     solve("amg-solve", levels.aspreconditioner())
 if "eigs" in KINDS:
     # The faster counts, even if it has missed a repeated value. `tol` is absolute.
     block = xp.asarray(np.random.default_rng(0).normal(size=(a.shape[0], 10)))
-    lanczos = timed(lambda: sl.eigsh(a, 10, which="SA", tol=1e-10)[0])
+    lanczos = timed(
+        lambda most: sl.eigsh(a, 10, which="SA", tol=1e-10, maxiter=most)[0]
+    )
     lobpcg = timed(
-        lambda: sl.lobpcg(a, block.copy(), largest=False, tol=1e-10, maxiter=1000)[0]
+        lambda most: sl.lobpcg(
+            a, block.copy(), largest=False, tol=1e-10, maxiter=most // 10
+        )[0]
     )
     ms, values = min(lanczos, lobpcg, key=lambda pair: pair[0])
     print(f"eigs={ms} eigs:check={float(values.min())}")
