@@ -48,9 +48,9 @@ mod tensor;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+pub use base::fp8::{F8E4M3, F8E5M2};
 #[cfg(feature = "cuda")]
 pub use cuda_safe;
-pub use float8::{F8E4M3, F8E5M2};
 pub use half::{bf16, f16};
 #[cfg(feature = "mpi")]
 pub use mpi;

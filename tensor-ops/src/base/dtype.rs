@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
+use super::fp8::{F8E4M3, F8E5M2};
 use super::{Scalar, convert, named_enum};
 
 named_enum! {
@@ -288,7 +288,7 @@ macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         with_element!(@ $dtype, $T, $body, F16 => half::f16, Bf16 => half::bf16, F32 => f32, F64 => f64,
             C64 => num_complex::Complex32, C128 => num_complex::Complex64, I64 => i64, I32 => i32, U8 => u8,
-            Bool => bool, F8E4M3 => float8::F8E4M3, F8E5M2 => float8::F8E5M2)
+            Bool => bool, F8E4M3 => $crate::F8E4M3, F8E5M2 => $crate::F8E5M2)
     };
     (@ $dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+ => $rust:ty),*) => {
         match $dtype {
@@ -331,8 +331,11 @@ pub(crate) fn narrow<T: Element>(exact: Scalar) -> Result<T, String> {
     }
     let part = match [(value.re, kept.re), (value.im, kept.im)] {
         [(part, kept), _] | [_, (part, kept)] if part.is_finite() && !kept.is_finite() => part,
-        // FP8 saturates, so it shows its excess by a difference of more than rounding.
-        [(part, kept), _] if dtype.is_fp8() && part.abs() > 1.125 * kept.abs().max(1.0) => part,
+        // FP8 saturates. These are halfway from its largest numbers to the next.
+        [(part, _), _] if dtype == DType::F8E4M3 && part.abs() > 464.0 => part,
+        [(part, _), _] if dtype == DType::F8E5M2 && part.is_finite() && part.abs() >= 61_440.0 => {
+            part
+        }
         _ => return Ok(rounded),
     };
     Err(format!("it holds {part:?}, which is too large for {dtype}"))

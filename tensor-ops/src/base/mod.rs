@@ -5,6 +5,7 @@ pub(crate) mod error;
 
 pub(crate) mod cache;
 pub(crate) mod dtype;
+pub(crate) mod fp8;
 pub(crate) mod function;
 pub(crate) mod host_memory;
 pub(crate) mod label;

@@ -124,6 +124,8 @@ impl Rules for Reduce {
                 bail!(Shape:
                     "there are no elements to compare along the reduced axes of shape {shape:?}");
             }
+        } else {
+            dtype.check_wide("a sum or a product")?;
         }
         let kept = |axis| match self.reduces(axis) {
             true => self.keep.then_some(1),

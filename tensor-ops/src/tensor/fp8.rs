@@ -7,13 +7,12 @@ use super::operand::Input;
 use crate::base::Scalar;
 use crate::ops::contract::AlphaBeta;
 use crate::{
-    AsOperand, Einsum, EinsumPlan, Element, F8E4M3, F8E5M2, Precision, Result, Tensor,
-    TensorViewMut, bf16,
+    AsOperand, Einsum, EinsumPlan, Element, F8E4M3, F8E5M2, Result, Tensor, TensorViewMut, bf16,
 };
 
-/// The floating-point types of 8 bits. A cast to one saturates, also from an infinity, and keeps NaN.
+/// The floating-point types of 8 bits. Whatever is stored in one saturates, and NaN stays NaN.
 ///
-/// Their tensors have views, formulas and reductions, which are computed in f32, and go to files and
+/// Their tensors have views, arithmetic that is computed in f32, `max` and `min`, and go to files and
 /// DLPack. They contract with [`Einsum::run_fp8`]. Anything else needs a `cast`.
 pub trait Fp8: Element {}
 
@@ -30,14 +29,16 @@ fn inputs<'a>(a: &'a impl AsOperand, b: &'a impl AsOperand) -> [Input<'a>; 2] {
     [a.as_operand().input, b.as_operand().input]
 }
 
-fn factors(a: f32, b: f32) -> AlphaBeta {
-    [Scalar::F32(a * b), Scalar::ZERO]
+fn factors(a: f32, b: f32) -> Result<AlphaBeta> {
+    if a.is_finite() && b.is_finite() && a != 0.0 && b != 0.0 && !(a * b).is_normal() {
+        bail!(Unsupported: "the product of the scales {a:e} and {b:e} is outside the range of f32");
+    }
+    Ok([Scalar::F32(a * b), Scalar::ZERO])
 }
 
 impl Einsum {
-    /// TF32 holds every FP8 number.
     fn of_fp8<T: Fp8Sum>(&self) -> Self {
-        let mut own = self.clone().precision(Precision::Tf32);
+        let mut own = self.clone();
         own.settings.fp8_into = Some(T::DTYPE);
         own
     }
@@ -61,7 +62,7 @@ impl Einsum {
         b: (impl AsOperand<Element: Fp8>, f32),
     ) -> Result<Tensor<T>> {
         self.of_fp8::<T>()
-            .eager(&inputs(&a.0, &b.0), &factors(a.1, b.1))
+            .eager(&inputs(&a.0, &b.0), &factors(a.1, b.1)?)
             .allocate()
     }
 
@@ -94,7 +95,7 @@ impl<A: Fp8, B: Fp8, T: Fp8Sum> Fp8Plan<A, B, T> {
         self.0.execute(
             &inputs(&a.0, &b.0),
             out.into().destination(),
-            factors(a.1, b.1),
+            factors(a.1, b.1)?,
             None,
         )
     }

@@ -25,7 +25,7 @@ fn casts<T: Fp8 + bytemuck::Pod>(device: &Device, mantissa: u8, finite: u8) -> R
         (f64::from(exponent > 0) + fraction)
             * 2_f64.powi(exponent.max(1) + 1 - (1 << (6 - mantissa)))
     };
-    let mut cases = vec![(1e-300, 0), (1e30, finite - 1), (f64::INFINITY, finite - 1)];
+    let mut cases = vec![(1e-300, 0), (1e30, finite - 1), (1e300, finite - 1)];
     for code in 0..finite - 1 {
         let middle = (value(code) + value(code + 1)) / 2.0;
         cases.extend([
@@ -58,6 +58,21 @@ fn casts<T: Fp8 + bytemuck::Pod>(device: &Device, mantissa: u8, finite: u8) -> R
 }
 
 fn casts_round_to_even_and_saturate(device: &Device) -> Result<()> {
+    let ends = tensor(
+        device,
+        &[2, 2],
+        &[f32::INFINITY, 1.0, -1e9, f32::NEG_INFINITY],
+    );
+    let (short, long) = (ends.cast::<F8E4M3>().eval()?, ends.cast::<F8E5M2>().eval()?);
+    assert_eq!(
+        short.cast::<f32>().eval()?.to_vec()?,
+        [448.0, 1.0, -448.0, -448.0]
+    );
+    let moved = long.permute([1, 0])?.to_tensor()?.cast::<f32>().eval()?;
+    assert_eq!(
+        moved.to_vec()?,
+        [f32::INFINITY, -57_344.0, 1.0, f32::NEG_INFINITY]
+    );
     casts::<F8E4M3>(device, 3, 0x7f)?;
     casts::<F8E5M2>(device, 2, 0x7c)
 }
@@ -158,6 +173,11 @@ fn gpu_long_sums_on_hopper_keep_their_bits() -> Result<()> {
 fn other_work_is_refused(device: &Device) -> Result<()> {
     let x = tensor(device, &[2], &[F8E4M3::from_f32(1.0); 2]);
     assert_refused(einsum("i,i", [&x, &x]), "run_fp8");
+    assert_refused(x.sum(..), "does not take f8e4m3");
+    assert_refused(
+        Einsum::new("i,i")?.run_fp8::<f32>((&x, 1e-23), (&x, 1e-23)),
+        "scales",
+    );
     assert_refused(x.cumsum(0), "does not take f8e4m3");
     assert_refused(
         Tensor::<F8E5M2>::random_normal(device, [2], 0),

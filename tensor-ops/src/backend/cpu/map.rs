@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
@@ -149,8 +148,8 @@ impl MapRun<'_> {
                             match dtype {
                                 DType::F16 => apply(values, buffer, |x| convert::<f16, C>(convert(x))),
                                 DType::Bf16 => apply(values, buffer, |x| convert::<bf16, C>(convert(x))),
-            DType::F8E4M3 => apply(values, buffer, |x| convert::<F8E4M3, C>(convert(x))),
-            DType::F8E5M2 => apply(values, buffer, |x| convert::<F8E5M2, C>(convert(x))),
+            DType::F8E4M3 => apply(values, buffer, |x| convert::<crate::F8E4M3, C>(convert(x))),
+            DType::F8E5M2 => apply(values, buffer, |x| convert::<crate::F8E5M2, C>(convert(x))),
                                 DType::I32 => apply(values, buffer, |x| convert::<i32, C>(convert(x))),
                                 DType::U8 => apply(values, buffer, |x| convert::<u8, C>(convert(x))),
                                 DType::Bool => apply(values, buffer, |x| convert::<bool, C>(convert(x))),

@@ -8,13 +8,18 @@ use crate::Route;
 use crate::backend::{ALIGNMENT, Effort, PlanOptions};
 use crate::ir::problem::Problem;
 
-/// Room for some partial sums, and for the copies that cuTENSOR needs of reversed operands.
+/// Room for some partial sums, and for the copies that cuTENSOR needs of reversed and FP8 operands.
 pub(crate) fn least_workspace(problem: &Problem) -> usize {
     let (extents, operands) = problem.modes();
-    let reversed = operands
-        .iter()
-        .filter(|operand| operand.strides.iter().any(|&stride| stride < 0));
-    let copies = reversed.map(|operand| operand.span(extents) * operand.dtype.size() + ALIGNMENT);
+    let widened = match problem {
+        Problem::Contraction(own) => own.out.dtype.size(),
+        Problem::MapReduce(_) => 0,
+    };
+    let copied = operands.iter().filter(|operand| {
+        (operand.dtype.is_fp8() && widened > 0) || operand.strides.iter().any(|&stride| stride < 0)
+    });
+    let copies =
+        copied.map(|operand| operand.span(extents) * operand.dtype.size().max(widened) + ALIGNMENT);
     let partials = (problem.bytes() as usize / 32).clamp(ALIGNMENT, 32 << 20);
     copies.fold(partials, usize::saturating_add)
 }

@@ -188,7 +188,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn contract(&mut self, a: &Term, b: &Term, (out, alpha, beta): Target<'_>) {
         let (modes, extents) = self.modes(&[a, b, out]);
-        let problem = Contraction {
+        let mut problem = Contraction {
             extents,
             a: a.operand(&modes),
             b: b.operand(&modes),
@@ -196,6 +196,10 @@ impl<'a> Lowering<'a> {
             precision: self.precision,
             accumulate: beta.is_some(),
         };
+        if problem.a.dtype.is_fp8() && problem.b.dtype.is_fp8() {
+            // TF32 holds every FP8 number.
+            problem.precision = Precision::Tf32;
+        }
         // No product kernel takes integers.
         let problem = match self.signature.dtype.is_integral() {
             true => Problem::MapReduce(problem.as_formula(true)),

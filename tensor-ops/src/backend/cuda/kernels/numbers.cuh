@@ -18,13 +18,15 @@ struct Fp8 {
         else return 256 * f16_to_float((bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7);
     }
 
-    // Saturates, and rounds ties to even. Adding UNIT leaves a subnormal's bits at the end of the sum's.
+    // Saturates, but for an infinity that it can hold, and rounds ties to even.
+    // Adding UNIT leaves a subnormal's bits at the end of the sum's.
     static INLINE Fp8 nearest(float x) {
         constexpr float NORMAL = 2.0f / (1 << BIAS), UNIT = 1 << (24 - BIAS - BITS);
         const float size = fminf(fabsf(x), LARGEST);
         const unsigned all = __float_as_uint(size), rounded = all + (1 << (22 - BITS)) - 1 + (all >> (23 - BITS) & 1);
         const unsigned code = size < NORMAL ? __float_as_uint(size + UNIT) : (rounded >> (23 - BITS)) - ((127 - BIAS) << BITS);
-        return {static_cast<unsigned char>((x == x ? code : 0x7f) | __float_as_uint(x) >> 31 << 7)};
+        const bool infinite = BITS == 2 && __float_as_uint(fabsf(x)) == 0x7f800000;
+        return {static_cast<unsigned char>((infinite ? 0x7c : x == x ? code : 0x7f) | __float_as_uint(x) >> 31 << 7)};
     }
 };
 using E4M3 = Fp8<3, 448>;
