@@ -27,6 +27,7 @@ pub(crate) struct Executable {
     /// Whether those can be captured, and are worth it.
     as_graph: bool,
     /// The inputs and outputs that those use, and whether they use a parameter.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     frozen: (Vec<usize>, Vec<usize>, bool),
     /// The temporaries, and after them each stream's workspace.
     scratch_bytes: usize,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use cuda_safe::Grid;
 
-use super::geometry::{Geometry, ModeList};
+use super::geometry::{ModeList, ProductGeometry};
 use super::{Blueprint, ColumnSupply, LINE, WarpgroupTiling};
 use crate::DType;
 use crate::backend::cuda::generate::{
@@ -86,7 +86,7 @@ impl Blueprint<'_> {
 
     /// The macros that hopper.cuh needs.
     fn instruction(&self) -> String {
-        let (Geometry { sides, .. }, columns, size) =
+        let (ProductGeometry { sides, .. }, columns, size) =
             (self.geometry, self.tiling.columns, self.geometry.size());
         let list =
             |item: fn(usize) -> String| Vec::from_iter((0..columns / 2).map(item)).join(", ");
@@ -175,7 +175,8 @@ pub(in crate::backend::cuda::generate) fn recipe(
     &tiling: &WarpgroupTiling,
     card: &Card,
 ) -> Option<Recipe> {
-    let geometry = Geometry::new(problem, &tiling).filter(|_| card.has_warpgroups(problem))?;
+    let geometry =
+        ProductGeometry::new(problem, &tiling).filter(|_| card.has_warpgroups(problem))?;
     let own = Blueprint::new(&geometry, tiling, card)?;
     let mapped = |side: usize| {
         Argument::Mapped(

@@ -30,7 +30,7 @@ pub(super) struct MappedSide<'a> {
     pub(super) outer: Vec<OuterAxis>,
 }
 
-pub(super) struct Geometry<'a> {
+pub(super) struct ProductGeometry<'a> {
     pub(super) problem: &'a Contraction,
     pub(super) sides: [MappedSide<'a>; 2],
     pub(super) depth: ModeList,
@@ -88,7 +88,7 @@ impl ModeList {
     }
 }
 
-impl<'a> Geometry<'a> {
+impl<'a> ProductGeometry<'a> {
     /// `None` unless it is a batched matrix product whose inputs the copy engine can read.
     pub(super) fn new(problem: &'a Contraction, tiling: &WarpgroupTiling) -> Option<Self> {
         let Contraction { extents, out, .. } = problem;

@@ -11,7 +11,7 @@ use super::{RatedTiling, Tiling, map};
 use crate::DType;
 use crate::ir::problem::{Contraction, Strided};
 pub(super) use emit::recipe;
-use geometry::Geometry;
+use geometry::ProductGeometry;
 
 /// The bytes of depth in a step.
 const LINE: usize = 128;
@@ -53,7 +53,7 @@ impl WarpgroupTiling {
 
 /// A tiling worked out in full.
 struct Blueprint<'a> {
-    geometry: &'a Geometry<'a>,
+    geometry: &'a ProductGeometry<'a>,
     tiling: WarpgroupTiling,
     /// What the kernel writes: the output, or one split's partial sums, and the elements from one split's to the next.
     out: Strided,
@@ -71,9 +71,13 @@ struct Blueprint<'a> {
 
 impl<'a> Blueprint<'a> {
     /// `None` if the tiling does not suit the problem or the card.
-    fn new(geometry: &'a Geometry<'a>, tiling: WarpgroupTiling, card: &Card) -> Option<Self> {
+    fn new(
+        geometry: &'a ProductGeometry<'a>,
+        tiling: WarpgroupTiling,
+        card: &Card,
+    ) -> Option<Self> {
         let (
-            Geometry {
+            ProductGeometry {
                 problem,
                 sides,
                 depth,
@@ -148,7 +152,7 @@ impl<'a> Blueprint<'a> {
 
     /// The side along which threads write, how many elements lie together there, and how many a thread writes at once.
     fn writing(&self) -> [usize; 3] {
-        let (Geometry { problem, sides, .. }, out) = (self.geometry, &self.out);
+        let (ProductGeometry { problem, sides, .. }, out) = (self.geometry, &self.out);
         let side =
             usize::from(out.strides[sides[1].list.modes[0]] < out.strides[sides[0].list.modes[0]]);
         let packed = sides[side].list.packed_in(out, &problem.extents);
@@ -224,7 +228,7 @@ pub(in crate::backend::cuda) fn candidates(problem: &Contraction, card: &Card) -
             splits: 1,
         };
         let Some(geometry) =
-            Geometry::new(problem, &first).filter(|_| card.has_warpgroups(problem))
+            ProductGeometry::new(problem, &first).filter(|_| card.has_warpgroups(problem))
         else {
             continue;
         };
