@@ -81,9 +81,10 @@ fn sdk_the_kernels_for_many_blocks_match_the_cpu() {
             ));
             ran
         });
+    // Without tensor cores, products in double precision are streamed, and those in single have tiles of their own.
     let all = crate::backend::cuda::grouped::MODULES
         .iter()
         .map(|module| module.name)
-        .filter(|name| !name.contains("stream"));
+        .filter(|name| !["grouped_stream_f32", "grouped_stream_c64"].contains(name));
     assert_eq!(BTreeSet::from_par_iter(ran), all.collect());
 }
