@@ -112,6 +112,8 @@ fn solves(device: &str) {
         ("u.mtx", "gmres", "ilu"),
         ("b.mtx", "lsqr", "none"),
         ("a.mtx --preconditioner ilu", "cg", "ilu"),
+        ("a.mtx --preconditioner dense", "cg", "dense"),
+        ("swap.mtx --preconditioner dense", "gmres", "dense"),
         (
             "u.mtx --method lsqr --preconditioner jacobi",
             "lsqr",
@@ -134,6 +136,44 @@ fn solves(device: &str) {
     );
 }
 
+/// A path's Laplacian with its rows shuffled and in unequal units, where incomplete factors are of no use.
+fn inverts_when_all_else_fails(device: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |order: usize, scale: f64, options: &str| {
+        let entries = (0..order).flat_map(|row| {
+            let unit = scale * 10_f64.powi(row as i32 * 5 % 9 - 4);
+            (row.saturating_sub(1)..order.min(row + 2)).map(move |column| {
+                let value = unit * if column == row { 2.5 } else { -1.0 };
+                format!("{} {} {value:e}\n", (row * 37 + 11) % order + 1, column + 1)
+            })
+        });
+        let header = format!(
+            "%%MatrixMarket matrix coordinate real general\n{order} {order} {}\n",
+            3 * order - 2
+        );
+        fs::write(
+            folder.path().join("a.mtx"),
+            header + &String::from_iter(entries),
+        )
+        .unwrap();
+        run_in(
+            folder.path(),
+            &format!("solve a.mtx --device {device} {options}"),
+        )
+    };
+    for scale in [1.0, 1e-200, 1e200] {
+        let x = run(200, scale, "--max-iterations 60 -o x.mtx");
+        x.expect(0, "gmres with dense on");
+        let text = fs::read_to_string(folder.path().join("x.mtx")).unwrap();
+        let x = Vec::from_iter(text.lines().filter_map(|line| line.parse::<f64>().ok()));
+        assert!(
+            x.len() == 200 && x.iter().all(|own| (own - 1.0).abs() < 1e-10),
+            "{text}"
+        );
+    }
+    run(4097, 1.0, "--preconditioner dense").expect(1, "at most 4096 rows");
+}
+
 fn eigenpairs(device: &str) {
     let folder = folder();
     let run = |arguments: &str| {
@@ -143,7 +183,7 @@ fn eigenpairs(device: &str) {
         )
     };
     let exact = [3.5 - 1.25_f64.sqrt(), 3.5 + 1.25_f64.sqrt()];
-    for preconditioner in ["auto", "none", "jacobi", "ilu", "amg"] {
+    for preconditioner in ["auto", "none", "jacobi", "ilu", "amg", "dense"] {
         for (arguments, expected) in [
             ("a.mtx", &exact[..]),
             ("a.mtx --which highest --count 1", &exact[1..]),
@@ -239,9 +279,15 @@ fn solve_reports_each_outcome() {
 }
 
 #[test]
+fn solve_inverts_a_small_matrix_when_all_else_fails() {
+    inverts_when_all_else_fails("cpu");
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn heavy_gpu_sparse_commands() {
     sparse_einsums("cuda");
     solves("cuda");
+    inverts_when_all_else_fails("cuda");
     eigenpairs("cuda");
 }

@@ -28,7 +28,7 @@ pub(crate) fn attempts(
     preconditioner: PreconditionerName,
 ) -> Vec<Approach> {
     use MethodName::*;
-    use PreconditionerName::{Amg, Auto, Ilu, Jacobi, None as Plain};
+    use PreconditionerName::{Amg, Auto, Dense, Ilu, Jacobi, None as Plain};
     let (definite, hermitian, square) = (
         survey.may_be_definite(),
         survey.is_hermitian,
@@ -49,6 +49,7 @@ pub(crate) fn attempts(
         (Minres, Plain, false, hermitian),
         (Gmres, Ilu, false, square),
         (Bicgstab, Ilu, false, square),
+        (Gmres, Dense, false, square && survey.is_small),
         (Gmres, Ilu, true, square),
         (Gmres, Jacobi, true, square && scales),
         (Gmres, Plain, true, square),

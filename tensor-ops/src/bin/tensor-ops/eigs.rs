@@ -86,13 +86,20 @@ pub(crate) fn run(arguments: &EigsArgs) -> Result<()> {
 
 /// Multigrid is definite only if the matrix is, which only a dominant diagonal shows in advance.
 fn preconditioners(arguments: &EigsArgs, survey: &Survey) -> Vec<PreconditionerName> {
-    use PreconditionerName::{Amg, Auto, Ilu, None};
+    use PreconditionerName::{Amg, Auto, Dense, Ilu, None};
     match arguments.preconditioner {
         Auto if arguments.which == Which::Highest || survey.diagonal != Diagonal::Positive => {
             vec![None]
         }
-        Auto if survey.is_dominant => vec![Amg, Ilu, None],
-        Auto => vec![Ilu, None],
+        Auto => [
+            (Amg, survey.is_dominant),
+            (Ilu, true),
+            (Dense, survey.is_small),
+            (None, true),
+        ]
+        .into_iter()
+        .filter_map(|(name, suits)| suits.then_some(name))
+        .collect(),
         chosen => vec![chosen],
     }
 }
@@ -216,10 +223,10 @@ fn find<T: Element>(
             (0..order).map(|row| (row, row, T::from_complex(shift.into()))),
         )?;
         let shifted = identity.add_scaled(T::Scalar::from_complex(sign.into()), a)?;
-        let built = name
-            .build(&shifted, true)?
-            .map_or_else(|| Preconditioner::chebyshev(&shifted, 1), Ok)?;
-        solver = solver.preconditioner(built);
+        solver = solver.preconditioner(match name.build(&shifted, true)? {
+            Some(built) => built,
+            None => Preconditioner::chebyshev(&shifted, 1)?.into(),
+        });
     }
     if let Some(rtol) = arguments.rtol {
         solver = solver.rtol(rtol);

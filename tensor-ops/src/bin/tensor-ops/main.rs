@@ -8,6 +8,7 @@ mod doctor;
 mod eigs;
 mod einsum;
 mod format;
+mod inverse;
 mod operands;
 mod output;
 mod plan;

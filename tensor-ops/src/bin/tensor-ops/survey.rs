@@ -4,8 +4,9 @@ use std::fmt;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use tensor_ops::{DType, Element, Multigrid, Preconditioner, SparseMatrix};
+use tensor_ops::{DType, Element, Multigrid, Operator, Preconditioner, SparseMatrix};
 
+use crate::inverse::{self, dense_inverse};
 use crate::output::note;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -17,6 +18,8 @@ pub(crate) enum PreconditionerName {
     Ilu,
     /// Algebraic multigrid
     Amg,
+    /// The dense inverse, for up to 4096 rows
+    Dense,
 }
 
 /// A value's name on the command line.
@@ -33,14 +36,16 @@ impl PreconditionerName {
         self,
         a: &SparseMatrix<T>,
         hermitian: bool,
-    ) -> tensor_ops::Result<Option<Preconditioner<T>>> {
+    ) -> Result<Option<Operator<'static, T>>> {
         let built = match self {
             Self::Amg => Preconditioner::multigrid(a, Multigrid::default()),
             Self::Ilu if hermitian => Preconditioner::ic(a),
             Self::Ilu => Preconditioner::ilu(a),
+            Self::Dense => return dense_inverse(a, hermitian).map(Some),
             _ => return Ok(None),
-        };
-        built.inspect(|own| note(own)).map(Some)
+        }?;
+        note(&built);
+        Ok(Some(built.into()))
     }
 }
 
@@ -63,6 +68,8 @@ pub(crate) enum Diagonal {
 
 pub(crate) struct Survey {
     pub(crate) is_square: bool,
+    /// Whether its dense inverse is within the limit.
+    pub(crate) is_small: bool,
     /// To within rounding.
     pub(crate) is_hermitian: bool,
     pub(crate) diagonal: Diagonal,
@@ -96,6 +103,7 @@ impl Survey {
         let discs = || diagonal.iter().zip(&radii);
         Ok(Self {
             is_square: rows == columns,
+            is_small: rows <= inverse::MOST_ROWS,
             is_hermitian,
             diagonal: match () {
                 () if diagonal.iter().any(|own| own.norm() == 0.0) => Diagonal::WithZero,
