@@ -3,7 +3,24 @@
 use std::fmt;
 
 use super::{Operator, Outcome, ProgressCallback, Solution, probe};
+use crate::BinaryOp::{Divide, Max};
 use crate::{AsOperand, Einsum, Element, Operand, Result, SparseMatrix, Tensor};
+
+/// A quantity of at most this many roundings is as low as can be asked.
+const ROUNDINGS: f64 = 64.0;
+
+/// The largest cosine between a vector and a column, given `image = Aᴴ · vector / ‖vector‖` as a direction and a length.
+fn cosine_with<T: Element>(
+    columns: &Tensor<T::Real>,
+    direction: &Tensor<T>,
+    length: f64,
+) -> Result<f64> {
+    if length == 0.0 {
+        return Ok(0.0);
+    }
+    let ratios = direction.expr().abs().binary(Divide, columns);
+    Ok(length * probe::to_host(columns.expr().choose(ratios, 0.0).max(..)?)?[0])
+}
 
 /// Finds the shortest `x` that minimises `‖b − A·x‖`, for an operator of any shape and rank.
 ///
@@ -64,8 +81,8 @@ impl<'a, T: Element> Lsqr<'a, T> {
         }
     }
 
-    /// Stops when the residual `r` has `‖r‖ ≤ rtol · ‖b‖` or `‖Aᴴ·r‖ ≤ rtol · ‖A‖ · ‖r‖`. The default is 1e-8, or
-    /// 1e-5 in single precision.
+    /// Stops when the residual `r` has `‖r‖ ≤ rtol · ‖b‖`, or when it has `‖Aᴴ·r‖ ≤ rtol · ‖A‖ · ‖r‖` and that holds for
+    /// each column of `A` too. The default is 1e-8, or 1e-5 in single precision.
     pub fn rtol(mut self, rtol: f64) -> Self {
         self.rtol = rtol;
         self
@@ -113,13 +130,18 @@ impl<'a, T: Element> Lsqr<'a, T> {
             },
             Vec::new(),
         );
+        let mut lengths = None;
         for column in 0..count {
             let own = b
                 .view()
                 .reshape([one, &[count]].concat())?
                 .select(one.len(), column)?
                 .to_tensor()?;
-            let (x, outcome, iterations, [relative, normal]) = self.solve_one(&own)?;
+            let lengths = match &lengths {
+                Some(known) => known,
+                None => lengths.insert(self.column_lengths(&own)?),
+            };
+            let (x, outcome, iterations, [relative, normal]) = self.solve_one(&own, lengths)?;
             solution
                 .x
                 .view_mut()
@@ -135,6 +157,23 @@ impl<'a, T: Element> Lsqr<'a, T> {
         }
         solution.set_residuals(residuals);
         Ok(solution)
+    }
+
+    /// Estimates them from the adjoint's images of random vectors like `b`.
+    fn column_lengths(&mut self, b: &Tensor<T>) -> Result<Tensor<T::Real>> {
+        let mut image = Tensor::zeros(b.device(), &self.shape)?;
+        let mut lengths = Tensor::<T::Real>::zeros(b.device(), &self.shape)?;
+        for seed in 0..8 {
+            let noise = probe::noise(b.device(), b.shape(), seed)?;
+            self.operators[1].apply(noise.view(), image.view_mut(), None)?;
+            lengths.update(|own| own.binary(Max, image.expr().abs()))?;
+        }
+        if self.operators[0].matrix_shape().is_none() && !lengths.is_empty() {
+            // A function may leave rounding errors where its column is zero.
+            let least = ROUNDINGS * T::DTYPE.epsilon() * probe::largest(&lengths.view())?;
+            lengths.update(|own| (own.clone() - least).relu().choose(own, 0.0))?;
+        }
+        Ok(lengths)
     }
 
     /// The image of `x` under one operator, less `factor · other`, as a unit vector and its length.
@@ -156,7 +195,11 @@ impl<'a, T: Element> Lsqr<'a, T> {
     }
 
     /// Starts again from the true residual for as long as that helps.
-    fn solve_one(&mut self, b: &Tensor<T>) -> Result<(Tensor<T>, Outcome, usize, [f64; 2])> {
+    fn solve_one(
+        &mut self,
+        b: &Tensor<T>,
+        columns: &Tensor<T::Real>,
+    ) -> Result<(Tensor<T>, Outcome, usize, [f64; 2])> {
         let (mut x, norm) = (
             Tensor::zeros(b.device(), &self.shape)?,
             probe::length(&b.view())?,
@@ -164,31 +207,44 @@ impl<'a, T: Element> Lsqr<'a, T> {
         let most = self
             .max_iterations
             .unwrap_or((x.len() + b.len()).saturating_mul(10));
-        let (mut iterations, mut size, mut before) = (0, 0.0_f64, [f64::INFINITY; 2]);
+        let (mut iterations, mut before, mut is_cut) = (0, [f64::INFINITY; 3], false);
+        // Estimates of the largest and the smallest singular value.
+        let (mut size, mut least) = (0.0_f64, f64::INFINITY);
+        let rounding = ROUNDINGS * T::DTYPE.epsilon();
         loop {
             // `u` is the residual's opposite, so each step is subtracted.
             let (mut u, mut rest) = self.next(0, &x, 1.0, b)?;
             let (mut v, mut alpha) = self.next(1, &u, 0.0, &x)?;
             size = size.max(alpha);
-            let found = [(rest, norm), (alpha, size)]
+            let [relative, normal] = [(rest, norm), (alpha, size)]
                 .map(|(part, whole)| if part == 0.0 { 0.0 } else { part / whole });
+            // Beside `‖A‖`, the part of the residual along a short column would go unseen.
+            let found = [relative, normal, cosine_with(columns, &v, alpha)?];
+            // A small residual is mostly the rounding of `b`, which may lie along any column.
+            let is_orthogonal = normal.max(found[2]) <= self.rtol.max(rounding / 16.0 / relative);
             let outcome = match () {
                 () if !(rest + alpha).is_finite() => Some(Outcome::NotFinite),
-                () if found[0].min(found[1]) <= self.rtol => Some(Outcome::Converged),
+                () if relative <= self.rtol || (is_orthogonal && !is_cut) => {
+                    Some(Outcome::Converged)
+                }
                 () if iterations >= most => Some(Outcome::IterationLimit),
-                () => (found[0] > 0.9 * before[0] && found[1] > 0.9 * before[1])
-                    .then_some(Outcome::Stagnated),
+                () => (found
+                    .iter()
+                    .zip(before)
+                    .all(|(&now, then)| now >= 0.9 * then))
+                .then_some(Outcome::Stagnated),
             };
             if let Some(outcome) = outcome {
-                return Ok((x, outcome, iterations, found));
+                return Ok((x, outcome, iterations, [relative, normal]));
             }
             let (mut direction, mut pivot, goal) = (
                 v.view().to_tensor()?,
                 alpha,
                 (self.rtol / 2.0).max(T::DTYPE.epsilon()),
             );
-            before = found;
-            while iterations < most {
+            let mut direction_length = 1.0_f64;
+            (before, is_cut) = (found, true);
+            while is_cut && iterations < most {
                 let beta;
                 (u, beta) = self.next(0, &v, alpha, &u)?;
                 size = size.max(alpha.hypot(beta));
@@ -198,14 +254,16 @@ impl<'a, T: Element> Lsqr<'a, T> {
                 x.axpy(-cosine * rest / length, &direction)?;
                 direction.update(|own| own * (-sine * alpha / length))?;
                 direction.axpy(1.0, &v)?;
+                least = least.min(length / direction_length);
+                direction_length = (direction_length * sine * (alpha / length)).hypot(1.0);
                 (pivot, rest, iterations) = (-cosine * alpha, sine * rest, iterations + 1);
                 if let Some(progress) = &mut self.progress {
                     progress(iterations, rest / norm);
                 }
-                let goes_on = rest > goal * norm && pivot.abs() > goal * size;
-                if !goes_on {
-                    break;
-                }
+                // The error of `A·x` is up to `‖Aᴴ·r‖` over the smallest singular value.
+                let bound = (goal * least).max(goal.min(rounding) * size);
+                is_cut = rest > goal * norm
+                    && (pivot.abs() > bound || cosine_with(columns, &v, pivot.abs())? > goal);
             }
         }
     }

@@ -12,6 +12,7 @@ crate::on_targets!(gpu = Auto: [
     heavy_minres_solves_indefinite_systems,
     flexible_gmres_takes_an_inner_solve,
     lsqr_gives_the_shortest_of_the_best,
+    lsqr_fits_short_columns_and_small_residuals,
     a_solver_follows_its_matrix,
 ]);
 
@@ -160,6 +161,39 @@ fn lsqr_gives_the_shortest_of_the_best(target: &mut Target) {
         .item()
         .unwrap();
     assert!((mean - 5.0 / 3.0).abs() < 1e-12);
+}
+
+/// The fit of `1 + 2·s + noise·(1, −1, −1, 1, ..)` by a constant and `unit · s`, for `s` from 0 to 39. The noise is
+/// orthogonal to both.
+fn fit_line<T: Element>(target: &mut Target, unit: f64, noise: f64) -> (Outcome, f64) {
+    let a = Tensor::from_fn(&target.device, [40, 2], |at| {
+        T::from_complex([1.0, unit * at[0] as f64][at[1]].into())
+    })
+    .unwrap();
+    let b = Tensor::from_fn(&target.device, [40], |at| {
+        let sign = [1.0, -1.0, -1.0, 1.0][at[0] % 4];
+        T::from_complex((1.0 + 2.0 * at[0] as f64 + noise * sign).into())
+    })
+    .unwrap();
+    let solution = Lsqr::new(&a).unwrap().solve(&b).unwrap();
+    let x = host(&solution.x);
+    (solution.outcome, length([x[0] - 1.0, x[1] * unit - 2.0]))
+}
+
+fn lsqr_fits_short_columns_and_small_residuals(target: &mut Target) {
+    for (outcome, gap) in [
+        fit_line::<f64>(target, 1e9, 10.0),
+        fit_line::<f64>(target, 1e-10, 10.0),
+        fit_line::<Complex64>(target, 1e8, 10.0),
+        fit_line::<f32>(target, 1.1, 0.01),
+    ] {
+        assert!(
+            outcome == Outcome::Converged && gap < 1e-4,
+            "{outcome} at {gap:e}"
+        );
+    }
+    let (outcome, gap) = fit_line::<f32>(target, 1e12, 10.0);
+    assert!(outcome != Outcome::Converged || gap < 1e-2, "{gap:e}");
 }
 
 fn a_solver_follows_its_matrix(target: &mut Target) {
