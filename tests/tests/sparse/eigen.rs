@@ -15,7 +15,9 @@ crate::on_targets!(gpu = Auto: [
     heavy_generalised_pairs,
     heavy_multigrid_speeds_lobpcg_up,
     heavy_dominant_pairs_of_any_operator,
+    heavy_low_rank_leaves_the_basis_orthogonal,
     heavy_exponentials_in_real_and_complex_time,
+    an_exponential_knows_its_error,
     failures_are_told,
 ]);
 
@@ -289,6 +291,53 @@ fn heavy_dominant_pairs_of_any_operator(target: &mut Target) {
         .iter()
         .flat_map(|&(row, column, value)| [(row, column, value), (row + 60, column + 60, value)]);
     dominant(&target.matrix([120; 2], &Vec::from_iter(twice)), 4, 1e-7);
+}
+
+fn heavy_low_rank_leaves_the_basis_orthogonal(target: &mut Target) {
+    for seed in 0..6 {
+        let factors = Tensor::<f64>::random_normal(&target.device, [2, 200], seed).unwrap();
+        let [u, v] = [0, 1].map(|row| factors.select(0, row).unwrap());
+        let (a, exact) = (
+            einsum("i,j->ij", [&u, &v]).unwrap(),
+            tensor_ops::dot(&u, &v).unwrap().item().unwrap(),
+        );
+        let pairs = Eigensolver::new(&a)
+            .dominant(6, &u.to_tensor().unwrap())
+            .unwrap();
+        assert!(
+            pairs.outcome == Outcome::Converged
+                && (pairs.values[0] - exact).norm() < 1e-9
+                && pairs.values[1].norm() < 1e-9,
+            "not {exact} in {pairs:?}"
+        );
+    }
+}
+
+fn an_exponential_knows_its_error(target: &mut Target) {
+    let mut gap_of = |exponent: &dyn Fn(f64) -> Complex64| {
+        let exponents = (0..60).map(|row| (row, row, exponent(row as f64 / 60.0)));
+        let exponents = Triplets::from_iter(exponents);
+        let (a, v) = (matrix::<Complex64>(target, &exponents), target.dense(&[60]));
+        let found = Exponential::new(&a).apply(1.0, &v).unwrap();
+        let exact = exponents
+            .iter()
+            .zip(host(&v))
+            .map(|(own, x)| own.2.exp() * x);
+        let x = host(&found.x);
+        let gap = length(exact.zip(&x).map(|(x, y)| x - y)) / length(x);
+        assert!(gap <= 4.0 * found.error, "{gap:e}: {found:?}");
+        (found.outcome, gap)
+    };
+    // A constant added to the energies only turns the phase.
+    for offset in [0.0, 1e3, 1e6] {
+        let (outcome, gap) = gap_of(&|part| Complex64::I * (offset + part));
+        assert!(
+            outcome == Outcome::Converged && gap < 1e-8,
+            "{gap:e} at {offset}"
+        );
+    }
+    let stiff = |part: f64| Complex64::from(if part == 0.0 { -1e13 } else { -part });
+    assert_eq!(gap_of(&stiff).0, Outcome::Stagnated);
 }
 
 fn evolve<T: Element>(target: &mut Target, triplets: &Triplets, t: Complex64, tolerance: f64) {

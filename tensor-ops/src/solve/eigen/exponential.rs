@@ -20,7 +20,7 @@ pub struct Evolution<X> {
     pub outcome: Outcome,
     /// The applications of the operator.
     pub iterations: usize,
-    /// The sum of the steps' estimated errors, each relative to its own result.
+    /// The sum of the steps' estimated errors, rounding included, each relative to its own result.
     pub error: f64,
 }
 
@@ -43,14 +43,34 @@ pub struct Exponential<'a, T> {
     restart: usize,
 }
 
-/// The weights of the basis after some time, and last that of the next vector, which estimates the error.
-/// `None` if they are too large or too small to compute with.
-fn weights(small: &Tensor<Complex64>, time: Complex64) -> Result<Option<Vec<Complex64>>> {
-    let power = (small.pad([[0, 0], [0, 1]], Complex64::ZERO)? * time).eval()?;
-    match expm(power, [0]) {
-        Err(Error::Decomposition(_)) => Ok(None),
-        found => Ok(Some(found?.select(1, 0)?.to_vec()?)
-            .filter(|own| (1e-100..1e100).contains(&hypot(&own[..own.len() - 1])))),
+/// One step of time within a basis.
+struct Advance {
+    weights: Vec<Complex64>,
+    /// The error of leaving out the next vector, relative to the result.
+    truncation: f64,
+    /// The largest element of the step's exponent, or 1. Rounding grows with it.
+    size: f64,
+}
+
+impl Advance {
+    /// `None` if the weights are too large or too small to compute with.
+    fn new(small: &Tensor<Complex64>, time: Complex64) -> Result<Option<Self>> {
+        let power = (small.pad([[0, 0], [0, 1]], Complex64::ZERO)? * time).eval()?;
+        let mut weights = match expm(&power, [0]) {
+            Err(Error::Decomposition(_)) => return Ok(None),
+            found => found?.select(1, 0)?.to_vec()?,
+        };
+        let (next, len) = (weights.pop().unwrap_or_default().norm(), weights.len());
+        // The next vector's weight is an integral over the step, which a fast phase cancels although the error stays.
+        // So it is also estimated from the integrand's end.
+        let coupling = power.select(0, len)?.select(0, len - 1)?.item()?;
+        let end = (coupling * weights[len - 1]).norm() / len as f64;
+        let (length, size) = (hypot(&weights), probe::largest(&power.view())?.max(1.0));
+        Ok((1e-100..1e100).contains(&length).then(|| Self {
+            weights,
+            truncation: next.max(end) / length,
+            size,
+        }))
     }
 }
 
@@ -65,7 +85,8 @@ impl<'a, T: Element> Exponential<'a, T> {
         }
     }
 
-    /// The bound on [`Evolution::error`]. The default is 1e-8, or 1e-5 in single precision.
+    /// The bound on [`Evolution::error`], or its square where rounding allows no less. The default is 1e-8, or 1e-5
+    /// in single precision.
     pub fn rtol(mut self, rtol: f64) -> Self {
         self.rtol = rtol;
         self
@@ -132,7 +153,7 @@ impl<'a, T: Element> Exponential<'a, T> {
             self.restart.min(x.len()),
             t / pencil.operator.gain / pencil.operator.gain,
         );
-        let mut basis = KrylovBasis::new(&pencil, size)?;
+        let (mut basis, epsilon) = (KrylovBasis::new(&pencil, size)?, T::DTYPE.epsilon());
         'steps: while left > 0.0 && (growth + first.ln()).abs() < 2000.0 {
             if iterations >= self.max_iterations {
                 outcome = Outcome::IterationLimit;
@@ -141,7 +162,7 @@ impl<'a, T: Element> Exponential<'a, T> {
             basis.clear();
             basis.reopen(&mut pencil, Some(x.view().to_tensor()?))?;
             step = (2.0 * step).min(left);
-            let (mut found, estimate) = loop {
+            let mut found = loop {
                 let is_full = |basis: &KrylovBasis<T>| basis.is_closed || basis.len() == size;
                 if is_full(&basis) {
                     step *= 0.7;
@@ -159,17 +180,17 @@ impl<'a, T: Element> Exponential<'a, T> {
                     };
                     break 'steps;
                 } else if (is_full(&basis) || (step == left && basis.len().is_multiple_of(4)))
-                    && let Some(mut found) = weights(&basis.projected()?, time * step)?
-                    && let estimate = found.pop().unwrap_or_default().norm() / hypot(&found)
-                    && estimate <= (self.rtol * step).max(T::DTYPE.epsilon() / 16.0)
+                    && let Some(found) = Advance::new(&basis.projected()?, time * step)?
+                    && found.truncation <= (self.rtol * step).max(epsilon / 16.0 * found.size)
                 {
-                    break (found, estimate);
+                    error += found.truncation.max(epsilon * found.size);
+                    break found.weights;
                 }
             };
             let scale = hypot(&found);
             found.iter_mut().for_each(|weight| *weight /= scale);
             x = basis.combined(&super::block::vector::<T>(crate::Device::host(), &found)?)?;
-            (growth, left, error) = (growth + scale.ln(), left - step, error + estimate);
+            (growth, left) = (growth + scale.ln(), left - step);
         }
         let half = (growth / 2.0).exp();
         let x = (x * (first * half) * half)
@@ -177,7 +198,7 @@ impl<'a, T: Element> Exponential<'a, T> {
             .reshape(like.values.shape())?;
         if !probe::largest(&x.view())?.is_finite() {
             outcome = Outcome::NotFinite;
-        } else if outcome == Outcome::Converged && error > self.rtol.max(T::DTYPE.epsilon()) {
+        } else if outcome == Outcome::Converged && error > self.rtol.max(epsilon).sqrt() {
             outcome = Outcome::Stagnated;
         }
         Ok(Evolution {

@@ -68,7 +68,9 @@ impl<T: Element> KrylovBasis<T> {
         if square < -least * least {
             bail!(Solver: "the metric is not positive definite");
         }
-        self.is_closed = square <= least * least || count == w.len();
+        // A rest that is shorter than what the second pass took away is less orthogonal than the basis.
+        let second = Vec::from_iter(numbers[count..2 * count].iter().map(|own| own.to_complex()));
+        self.is_closed = square <= least.max(probe::hypot(&second)).powi(2) || count == w.len();
         let length = if self.is_closed { 0.0 } else { square.sqrt() };
         for (rows, own) in self
             .rows
