@@ -2,12 +2,10 @@
 
 use std::fmt;
 
+use super::probe::ROUNDINGS;
 use super::{Operator, Outcome, ProgressCallback, Solution, probe};
 use crate::BinaryOp::{Divide, Max};
-use crate::{AsOperand, Einsum, Element, Operand, Result, SparseMatrix, Tensor};
-
-/// A quantity of at most this many roundings is as low as can be asked.
-const ROUNDINGS: f64 = 64.0;
+use crate::{AsOperand, Device, Einsum, Element, Operand, Result, SparseMatrix, Tensor};
 
 /// The largest cosine between a vector and a column, given `image = Aᴴ · vector / ‖vector‖` as a direction and a length.
 fn cosine_with<T: Element>(
@@ -122,26 +120,19 @@ impl<'a, T: Element> Lsqr<'a, T> {
             .split_at(if matrix.is_some() { 1 } else { b.shape().len() });
         let mut solution =
             Solution::zero(Tensor::zeros(b.device(), [&self.shape, many].concat())?, 0);
-        let (count, mut residuals) = (
-            if b.is_empty() {
-                0
-            } else {
-                many.iter().product()
-            },
-            Vec::new(),
-        );
-        let mut lengths = None;
+        if b.is_empty() {
+            solution.set_residuals(Vec::new());
+            return Ok(solution);
+        }
+        let (count, mut residuals) = (many.iter().product(), Vec::new());
+        let lengths = self.column_lengths(b.device(), one)?;
         for column in 0..count {
             let own = b
                 .view()
                 .reshape([one, &[count]].concat())?
                 .select(one.len(), column)?
                 .to_tensor()?;
-            let lengths = match &lengths {
-                Some(known) => known,
-                None => lengths.insert(self.column_lengths(&own)?),
-            };
-            let (x, outcome, iterations, [relative, normal]) = self.solve_one(&own, lengths)?;
+            let (x, outcome, iterations, [relative, normal]) = self.solve_one(&own, &lengths)?;
             solution
                 .x
                 .view_mut()
@@ -159,12 +150,12 @@ impl<'a, T: Element> Lsqr<'a, T> {
         Ok(solution)
     }
 
-    /// Estimates them from the adjoint's images of random vectors like `b`.
-    fn column_lengths(&mut self, b: &Tensor<T>) -> Result<Tensor<T::Real>> {
-        let mut image = Tensor::zeros(b.device(), &self.shape)?;
-        let mut lengths = Tensor::<T::Real>::zeros(b.device(), &self.shape)?;
+    /// Estimates them from the adjoint's images of random vectors of shape `rows`.
+    fn column_lengths(&mut self, device: &Device, rows: &[usize]) -> Result<Tensor<T::Real>> {
+        let mut image = Tensor::zeros(device, &self.shape)?;
+        let mut lengths = Tensor::<T::Real>::zeros(device, &self.shape)?;
         for seed in 0..8 {
-            let noise = probe::noise(b.device(), b.shape(), seed)?;
+            let noise = probe::noise(device, rows, seed)?;
             self.operators[1].apply(noise.view(), image.view_mut(), None)?;
             lengths.update(|own| own.binary(Max, image.expr().abs()))?;
         }
@@ -207,7 +198,7 @@ impl<'a, T: Element> Lsqr<'a, T> {
         let most = self
             .max_iterations
             .unwrap_or((x.len() + b.len()).saturating_mul(10));
-        let (mut iterations, mut before, mut is_cut) = (0, [f64::INFINITY; 3], false);
+        let (mut iterations, mut before, mut goes_on) = (0, [f64::INFINITY; 3], false);
         // Estimates of the largest and the smallest singular value.
         let (mut size, mut least) = (0.0_f64, f64::INFINITY);
         let rounding = ROUNDINGS * T::DTYPE.epsilon();
@@ -224,7 +215,7 @@ impl<'a, T: Element> Lsqr<'a, T> {
             let is_orthogonal = normal.max(found[2]) <= self.rtol.max(rounding / 16.0 / relative);
             let outcome = match () {
                 () if !(rest + alpha).is_finite() => Some(Outcome::NotFinite),
-                () if relative <= self.rtol || (is_orthogonal && !is_cut) => {
+                () if relative <= self.rtol || (is_orthogonal && !goes_on) => {
                     Some(Outcome::Converged)
                 }
                 () if iterations >= most => Some(Outcome::IterationLimit),
@@ -243,8 +234,8 @@ impl<'a, T: Element> Lsqr<'a, T> {
                 (self.rtol / 2.0).max(T::DTYPE.epsilon()),
             );
             let mut direction_length = 1.0_f64;
-            (before, is_cut) = (found, true);
-            while is_cut && iterations < most {
+            (before, goes_on) = (found, true);
+            while goes_on && iterations < most {
                 let beta;
                 (u, beta) = self.next(0, &v, alpha, &u)?;
                 size = size.max(alpha.hypot(beta));
@@ -262,7 +253,7 @@ impl<'a, T: Element> Lsqr<'a, T> {
                 }
                 // The error of `A·x` is up to `‖Aᴴ·r‖` over the smallest singular value.
                 let bound = (goal * least).max(goal.min(rounding) * size);
-                is_cut = rest > goal * norm
+                goes_on = rest > goal * norm
                     && (pivot.abs() > bound || cosine_with(columns, &v, pivot.abs())? > goal);
             }
         }

@@ -8,6 +8,9 @@ use crate::{BinaryOp, DType, Device, Element, Result, Tensor, TensorView, UnaryO
 const INPUT: Variable = Variable::Vector(4);
 const OUTPUT: Variable = Variable::Vector(1);
 
+/// A residual of at most this many roundings is as low as can be asked.
+pub(super) const ROUNDINGS: f64 = 64.0;
+
 /// Whether a vector or an operator of this size can be used as it is.
 pub(super) fn is_moderate(dtype: DType, size: f64) -> bool {
     let range = if dtype.is_double() {

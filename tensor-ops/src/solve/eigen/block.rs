@@ -1,12 +1,10 @@
 //! Operators on blocks of vectors, which are the columns of a matrix, and the true residuals of pairs.
 
 use crate::BinaryOp::{Add, Multiply, Subtract};
+use crate::solve::probe::ROUNDINGS;
 use crate::solve::vector::Flat;
 use crate::solve::{Operator, probe};
 use crate::{Complex64, Device, Element, Result, Tensor, TensorView, UnaryOp, einsum};
-
-/// A residual of at most this many roundings is as low as can be asked.
-const ROUNDINGS: f64 = 64.0;
 
 /// An operator times the square of a gain, which brings it into the range where squares are safe.
 pub(super) struct Gauged<'s, 'a, T> {
