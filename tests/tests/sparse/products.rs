@@ -330,6 +330,31 @@ fn gpu_tuning_tries_popular_columns() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn gpu_plans_sweep_the_columns_of_a_crowded_matrix() {
+    let on = &mut Target::new(Device::cuda(0).unwrap(), Route::Generated);
+    // Half the entries lie in 300 long rows, and in 4,000 columns.
+    let place = |n: usize| match n % 2 {
+        0 => (n / 2 % 300, n / 600 * 2 + n % 4 / 2),
+        _ => (300 + n / 50, n * 7919 % 400_000),
+    };
+    let entry = |n| (place(n).0, place(n).1, (n % 7) as f64);
+    let entries = Vec::from_iter((0..1_100_000).map(entry));
+    let a = on.matrix([22_300, 400_000], &entries);
+    let x = on.dense::<f64>(&[400_000, 12]);
+    let (values, mut expected) = (x.to_vec().unwrap(), vec![0.0; 22_300 * 12]);
+    for (row, column, value) in entries {
+        for k in 0..12 {
+            expected[12 * row + k] += value * values[12 * column + k];
+        }
+    }
+    let operands = [a.as_operand(), x.as_operand()];
+    let mut plan = on.einsum("ij,jk->ik").plan(&operands).unwrap();
+    assert!(plan.to_string().contains("sweeping"), "{plan}");
+    assert!(plan.run(&operands).unwrap().to_vec().unwrap() == expected);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn gpu_plans_for_a_grid_share_its_motifs() {
     let on = &mut Target::new(Device::cuda(0).unwrap(), Route::Generated);
     // Nine points on a grid, with coefficients that vary.

@@ -35,6 +35,9 @@ pub(in crate::backend::cuda) struct SparseTiling {
     pub(super) popular: Option<Popular>,
     /// For SpMV without popular columns: whether to look for [`Motifs`].
     pub(super) motifs: bool,
+    /// For SpMM: whether to [sweep](TaskList::sweep) the columns.
+    #[serde(default)]
+    pub(super) sweep: bool,
     /// Whether the kernels take the length of a dense row as an argument, and so serve many lengths.
     #[serde(skip)]
     pub(super) any_width: bool,
@@ -94,6 +97,7 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Sparse
         stream,
         popular: None,
         motifs: false,
+        sweep: false,
         any_width: !reused && width > 1,
     };
     // Small matrices need small tasks to fill the card.
@@ -121,7 +125,15 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Sparse
         }
         SparseOp::Product { .. } => {
             let items = if small { 1 } else { 4 };
-            vec![
+            let sweeps = reused && stream && popular::is_crowded(&problem.pattern);
+            let sweeping = [4, 2]
+                .into_iter()
+                .filter(|_| sweeps)
+                .map(|items| SparseTiling {
+                    sweep: true,
+                    ..tiling(items, lanes, 4, stream)
+                });
+            let plain = [
                 tiling(items, lanes, 8, stream),
                 tiling(items, lanes, 4, stream),
                 tiling(items, lanes / 2, 8, stream),
@@ -130,7 +142,8 @@ pub(super) fn tilings(problem: &Sparse, card: &Card, reused: bool) -> Vec<Sparse
                 tiling(items, lanes / 2, 4, stream),
                 tiling(items, lanes, 8, !stream),
                 tiling(8, lanes / 4, 8, stream),
-            ]
+            ];
+            sweeping.chain(plain).collect()
         }
         SparseOp::Sample { .. } => [lanes / 2, lanes, lanes / 4]
             .map(|lanes| tiling(2, lanes, 1, false))
@@ -222,7 +235,10 @@ impl SparseTiling {
         use Parameter::{Input, Output, Partials, Scalars, Tasks, Width};
         let (width, vector) = dense_row(problem);
         let (capacity, index_size) = (32 * self.items, problem.pattern.index_size());
-        let schedule = TaskList::new(&problem.pattern, capacity);
+        let mut schedule = TaskList::new(&problem.pattern, capacity);
+        if self.sweep {
+            schedule.sweep(&problem.pattern);
+        }
         let mut patterns = vec![problem.pattern.clone()];
         if let SparseOp::Multiply { factors } = &problem.operation {
             patterns.extend_from_slice(factors);
@@ -302,6 +318,9 @@ impl SparseTiling {
         let mut summary = format!("{}, {capacity} entries a warp", super::name(problem));
         if width > 1 {
             summary += &format!(", {} lanes a row", self.lanes);
+        }
+        if self.sweep {
+            summary += ", sweeping the columns";
         }
         if let Some(Popular { columns, .. }) = self.popular {
             summary += &format!(", {columns} popular columns");

@@ -10,6 +10,9 @@ const LONGEST: usize = 4;
 /// The most rows in a task, which bounds the work on rows that are nearly empty.
 const MOST_ROWS: usize = 128;
 
+/// A sweep takes some of each kind of task within this many.
+const ROUND: usize = 128;
+
 /// The four fields of `Task` in sparse.cuh.
 pub(super) type Task = [i64; 4];
 
@@ -56,6 +59,25 @@ impl TaskList {
             row += count;
         }
         schedule
+    }
+
+    /// Puts the pieces of long rows in the order of their columns, so that those in flight find each other's
+    /// dense rows in the cache. The other tasks, which wait for memory, are spread evenly among them.
+    pub(super) fn sweep(&mut self, pattern: &Pattern) {
+        let (mut pieces, others): (Vec<Task>, Vec<Task>) =
+            self.tasks.iter().partition(|&&[_, rows, ..]| rows < 0);
+        pieces.sort_by_cached_key(|&[.., first, len]| {
+            pattern.columns().at((first + len / 2) as usize)
+        });
+        let rounds = self.tasks.len().div_ceil(ROUND);
+        let share = |tasks: &[Task], round: usize| tasks.len() * round / rounds;
+        self.tasks.clear();
+        for round in 0..rounds {
+            for tasks in [&pieces, &others] {
+                self.tasks
+                    .extend(&tasks[share(tasks, round)..share(tasks, round + 1)]);
+            }
+        }
     }
 }
 

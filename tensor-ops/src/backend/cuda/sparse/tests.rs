@@ -86,7 +86,7 @@ fn problems(random: &mut StdRng) -> Vec<Sparse> {
     problems
 }
 
-/// The first tiling, with streaming for some, and popular columns or motifs for the SpMVs.
+/// The first tiling, with streaming or a sweep for some, and popular columns or motifs for the SpMVs.
 fn recipe(problem: &Sparse) -> SparseRecipe {
     let first = tilings(problem, &Card::example((9, 0), 132), true)[0];
     let columns = match (&problem.operation, problem.dtype) {
@@ -105,6 +105,7 @@ fn recipe(problem: &Sparse) -> SparseRecipe {
         stream,
         popular,
         motifs: is_spmv && popular.is_none(),
+        sweep: !is_spmv && problem.dtype.size() >= 8,
         any_width: !is_spmv && problem.dtype.size() < 8,
         ..first
     };
