@@ -111,6 +111,33 @@ fn gpu_heavy_a_tuned_plan_is_right_and_beats_cutensor_where_memory_limits() {
     assert!(plan.contains("generated"), "{plan}");
 }
 
+/// cuTENSOR 2.9 rounds this sum coarsely, so no right candidate matches its result.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_heavy_tuning_does_not_take_cutensors_word() {
+    let (target, expression) = (Target::gpu(Route::Auto), "eacbgd,fg->efcdab");
+    let einsum = target.einsum(expression).tune();
+    let shapes: [&[usize]; 2] = [&[2, 2, 2, 2, 161_405, 2], &[62, 161_405]];
+    let plan = check::<bf16>(&target, einsum, expression, shapes);
+    assert!(plan.contains("generated"), "{plan}");
+}
+
+/// Large outputs whose rows start anywhere, one of them within a tile of several modes.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_outputs_with_odd_rows() {
+    let target = Target::gpu(Route::Generated);
+    let cases: [(&str, [&[usize]; 2]); 2] = [
+        ("ik,jk->ij", [&[1409, 16], &[4099, 16]]),
+        ("akb,ck->bca", [&[49, 12, 331], &[245, 12]]),
+    ];
+    for (expression, shapes) in cases {
+        check::<bf16>(&target, target.einsum(expression), expression, shapes);
+        let lowered = target.einsum(expression).precision(Precision::Tf32);
+        check::<f32>(&target, lowered, expression, shapes);
+    }
+}
+
 /// Each way that an input may lie, a short sum, a long one, a batch, and extents that need packing.
 fn on_warpgroups<T: Element>() {
     let target = Target::gpu(Route::Auto);

@@ -1,15 +1,14 @@
 //! Picks a problem's route: from a stored winner, by tuning, or by the cost model.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::generate::{self, Breadth, Tiling};
+use super::generate::{self, Breadth, Card, RatedTiling, Tiling};
+use super::packing::{PACKED_ROWS, matrices, packings};
 use super::rewrite::{self, Rewrite};
 use super::vendor::{self, Variant};
 use super::{CudaBackend, CudaPlan, Routed, Shared, eager, launch, sequence, tune, winner};
 use crate::backend::{Effort, PlanOptions};
-use crate::ir::problem::Problem;
+use crate::ir::problem::{Problem, Strided};
 use crate::{Error, Result, Route};
 
 /// A plan that compiles nothing prefers a shipped kernel to cuTENSOR if its floor, in seconds, is under this.
@@ -17,8 +16,8 @@ const SMALL: f64 = 12e-6;
 /// The seconds that a kernel must save in each run to be worth some tenths of a second of compiling.
 const LEAST_SAVING: f64 = 1e-6;
 
-/// The copy engine reads rows fastest if they start on a multiple of this many bytes.
-const PACKED_ROWS: usize = 32;
+/// cuTENSOR's measured time over the guess, on a large product of aligned matrices.
+const TIDY_PACE: f64 = 0.9;
 
 /// One way to compute a problem.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +28,7 @@ pub(super) enum Choice {
     Matrices {
         with_output: bool,
     },
-    /// Generated permutations of the operands that are `packed`, around this product on warpgroups.
+    /// Generated permutations of the operands that are `packed`, around this product.
     Packed {
         packed: [bool; 3],
         tiling: Tiling,
@@ -60,7 +59,7 @@ pub(super) fn plan(
         }
         Route::Auto => {}
     }
-    let preferred = match predicted(shared, problem) {
+    let preferred = match predicted(&shared.card, problem) {
         Some(choice) => build(shared, problem, &choice),
         None if shared.card.floor_seconds(problem) >= SMALL => vendor(),
         None => return eager::plan(shared, problem),
@@ -88,129 +87,67 @@ fn measured(
 }
 
 /// The cost model's first choice among those that compile, if it should beat what needs no compile.
-fn predicted(shared: &Shared, problem: &Problem) -> Option<Choice> {
-    let within =
-        shared.card.uncompiled_seconds(problem) * vendor_pace(shared, problem) - LEAST_SAVING;
-    if shared.card.least_seconds(problem) >= within
-        && matrices(shared, problem).all(|(seconds, _)| seconds >= within)
-    {
-        return None;
-    }
-    let kernel = best_kernel(shared, problem)
-        .filter(|(seconds, tiling)| {
-            matches!(tiling, Tiling::Warpgroups(_)) || seconds * margin(shared, problem) < within
-        })
-        .map(|(seconds, tiling)| (seconds, Choice::Generated(tiling)));
+fn predicted(card: &Card, problem: &Problem) -> Option<Choice> {
+    let working = card.uncompiled_seconds(problem) - Card::LAUNCH;
+    let within = Card::LAUNCH + working * vendor_pace(card, problem) - LEAST_SAVING;
     // Between permutations, warpgroups were measured as level with cuTENSOR's product or far ahead.
-    let mut choices = packings(shared, problem);
-    if choices.is_empty() {
-        choices.extend(matrices(shared, problem));
+    let has_warpgroups = matches!(problem, Problem::Contraction(own) if card.has_warpgroups(own));
+    let mut choices = Vec::from_iter(matrices(card, problem).filter(|_| !has_warpgroups));
+    for (seconds, choice) in &mut choices {
+        if let Choice::Matrices { with_output: true } = choice {
+            *seconds *= TIDY_PACE;
+        }
     }
-    let choices = choices
-        .into_iter()
-        .chain(kernel)
-        .filter(|(seconds, _)| *seconds < within);
+    if card.least_seconds(problem) < within {
+        let kernel = best_kernel(card, problem);
+        choices.extend(kernel.map(|own| (own.seconds, Choice::Generated(own.tiling))));
+        // Each copy is one more compile.
+        let best = choices.iter().fold(within, |best, own| best.min(own.0));
+        choices.extend(packings(card, problem, best - LEAST_SAVING));
+    }
+    let choices = choices.into_iter().filter(|(seconds, _)| *seconds < within);
     choices
         .min_by(|x, y| x.0.total_cmp(&y.0))
         .map(|(_, choice)| choice)
 }
 
-/// cuTENSOR's measured time over the guess, where warpgroups compete. It has them itself only for operands that
-/// the copy engine can read, and is at its best on a plain product of 16-bit matrices.
-fn vendor_pace(shared: &Shared, problem: &Problem) -> f64 {
-    let (card, [memory, math]) = (&shared.card, shared.card.floors(problem));
-    match problem {
-        Problem::Contraction(own)
-            if card.has_warpgroups(own)
-                && generate::is_matrix_product(own)
-                && memory.max(math) > 4e-6 =>
-        {
-            match generate::warpgroup_candidates(own, card).is_empty() {
-                true => 2.5,
-                false
-                    if own.extents.len() == 3 && own.a.dtype.size() == 2 && math > 4.0 * memory =>
-                {
-                    0.85
-                }
-                false => 1.0,
-            }
-        }
-        _ => 1.0,
-    }
-}
-
-/// By how much a kernel must be predicted to beat cuTENSOR. On large compute-bound products the model
-/// flatters our kernels, and narrower predicted wins were measured as losses.
-fn margin(shared: &Shared, problem: &Problem) -> f64 {
-    let [memory, math] = shared.card.floors(problem);
-    match problem {
-        Problem::Contraction(_) if math > memory.max(100e-6) => 1.13,
-        _ => 1.0,
-    }
-}
-
-/// The ways to go through a matrix product, with the seconds that each should take.
-pub(super) fn matrices(shared: &Shared, problem: &Problem) -> impl Iterator<Item = (f64, Choice)> {
-    [true, false].into_iter().filter_map(move |with_output| {
-        let takes_it = matches!(problem, Problem::Contraction(own) if own.fp8_inputs() == 0);
-        let stages = rewrite::through_matrices(problem, [true, true, with_output], 16)
-            .filter(|_| takes_it)?
-            .stages;
-        let seconds = stages
-            .iter()
-            .map(|stage| shared.card.stage_seconds(&stage.problem))
-            .sum();
-        Some((seconds, Choice::Matrices { with_output }))
-    })
-}
-
-/// The ways to pack operands for a product on warpgroups, with the seconds that each should take, from the fastest.
-pub(super) fn packings(shared: &Shared, problem: &Problem) -> Vec<(f64, Choice)> {
-    let (card, mut copies) = (&shared.card, HashMap::new());
-    let mut rate = |packed: [bool; 3]| {
-        let stages = rewrite::through_matrices(problem, packed, PACKED_ROWS)?.stages;
-        let (mut seconds, mut tiling) = (0.0, None);
-        for stage in stages {
-            if let Problem::Contraction(product) = &stage.problem {
-                let best = generate::warpgroup_candidates(product, card)
-                    .into_iter()
-                    .min_by(|x, y| x.seconds.total_cmp(&y.seconds))?;
-                (seconds, tiling) = (seconds + best.seconds, Some(best.tiling));
-            } else {
-                seconds += (*copies
-                    .entry(stage.problem)
-                    .or_insert_with_key(|copy| best_kernel(shared, copy).map(|own| own.0)))?;
-            }
-        }
-        Some((
-            seconds,
-            Choice::Packed {
-                packed,
-                tiling: tiling?,
-            },
-        ))
+/// cuTENSOR's measured time over the guess. It has warpgroups only for operands
+/// that the copy engine can read, and is at its best on a plain product of 16-bit matrices.
+fn vendor_pace(card: &Card, problem: &Problem) -> f64 {
+    let [memory, math] = card.floors(problem);
+    let Problem::Contraction(own) = problem else {
+        return 1.0;
     };
-    let has_warpgroups = matches!(problem, Problem::Contraction(own) if card.has_warpgroups(own));
-    let subsets = (1..8)
-        .filter(|_| has_warpgroups)
-        .map(|bits| [1, 2, 4].map(|bit| bits & bit != 0));
-    let mut found = Vec::from_iter(subsets.filter_map(&mut rate));
-    found.sort_by(|x, y| x.0.total_cmp(&y.0));
-    found.dedup_by_key(|own| own.0);
-    found
+    if !generate::is_matrix_product(own) {
+        return 1.0;
+    }
+    if !card.has_warpgroups(own) || memory.max(math) < 4e-6 {
+        let in_vectors = |input: &Strided| {
+            let fastest = input.fastest_first()[0];
+            (own.extents[fastest] * input.dtype.size()).is_multiple_of(64)
+        };
+        return match in_vectors(&own.a) && in_vectors(&own.b) && math > (4.0 * memory).max(100e-6) {
+            true => TIDY_PACE,
+            false => 1.2,
+        };
+    }
+    match generate::warpgroup_candidates(own, card).is_empty() {
+        true => 2.5,
+        false if own.extents.len() == 3 && own.a.dtype.size() == 2 && math > 4.0 * memory => 0.75,
+        false => 1.0,
+    }
 }
 
-fn best_kernel(shared: &Shared, problem: &Problem) -> Option<(f64, Tiling)> {
-    let mut candidates = generate::candidates(problem, &shared.card, Breadth::Best).into_iter();
-    let fitting =
-        candidates.find(|candidate| candidate.tiling.recipe(problem, &shared.card).is_some());
-    fitting.map(|candidate| (candidate.seconds, candidate.tiling))
+/// The cost model's first choice among the kernels that fit the card.
+pub(super) fn best_kernel(card: &Card, problem: &Problem) -> Option<RatedTiling> {
+    let mut candidates = generate::candidates(problem, card, Breadth::Best).into_iter();
+    candidates.find(|candidate| candidate.tiling.recipe(problem, card).is_some())
 }
 
 fn generated(shared: &Shared, problem: &Problem) -> Result<CudaPlan> {
     shared.kernels.compiler()?;
-    let (_, tiling) = best_kernel(shared, problem).ok_or_else(unsuited)?;
-    build(shared, problem, &Choice::Generated(tiling))
+    let kernel = best_kernel(&shared.card, problem).ok_or_else(unsuited)?;
+    build(shared, problem, &Choice::Generated(kernel.tiling))
 }
 
 fn unsuited() -> Error {

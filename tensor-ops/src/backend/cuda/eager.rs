@@ -5,7 +5,7 @@ use super::generate::{self, AnyShape, Card};
 use super::interpret::InterpretedPlan;
 use super::product::ProductPlan;
 use super::vendor::Variant;
-use super::{CudaPlan, Routed, Shared, swap};
+use super::{CudaPlan, Routed, Shared, packing, swap};
 use crate::ir::problem::{Output, Problem};
 use crate::{Error, Result};
 
@@ -34,7 +34,8 @@ pub(super) fn plan(shared: &Shared, problem: &Problem) -> Result<CudaPlan> {
             .is_none_or(|shape| suits_cutensor(problem, &shape, &shared.card))
     {
         let within = shared.card.cutensor_seconds(problem) - LEAST_SAVING;
-        let staged = choose::matrices(shared, problem).filter(|(seconds, _)| *seconds < within);
+        let staged =
+            packing::matrices(&shared.card, problem).filter(|(seconds, _)| *seconds < within);
         let plan = match staged.min_by(|x, y| x.0.total_cmp(&y.0)) {
             Some((_, Choice::Matrices { with_output })) => {
                 choose::through_matrices(shared, problem, with_output, plan)

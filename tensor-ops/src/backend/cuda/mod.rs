@@ -15,6 +15,8 @@ mod limit;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod lines;
+mod packing;
+mod picker;
 mod product;
 mod replay;
 mod rewrite;

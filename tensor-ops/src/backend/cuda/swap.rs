@@ -135,7 +135,14 @@ impl SwappingPlan {
             {
                 return None;
             }
-            let (_, recipe) = recipe(&problem, &card).filter(|(exact, _)| *exact < seconds)?;
+            // A product's model counts stalls that the shipped kernel's leaves out.
+            let within = seconds
+                * if matches!(problem, Problem::Contraction(_)) {
+                    1.2
+                } else {
+                    1.0
+                };
+            let (_, recipe) = recipe(&problem, &card).filter(|(exact, _)| *exact < within)?;
             let cubin = (builder.in_background(&recipe.launches[0].source))
                 .inspect_err(|error| tracing::debug!(%error, "keeping a shipped kernel"));
             Some((recipe, cubin.ok()?))

@@ -174,6 +174,12 @@ impl<'a> Trial<'a> {
         Ok(true)
     }
 
+    /// Makes `plan`'s result the one that others must match.
+    pub(super) fn expect(&mut self, plan: &CudaPlan) -> Result<()> {
+        self.expected = None;
+        self.agrees(plan, None).map(drop)
+    }
+
     /// The seconds that one run takes, from as many runs as fill about `span` seconds.
     pub(super) fn time(&mut self, plan: &CudaPlan, span: f64) -> Result<f64> {
         let once = self.batch(plan, 1)?;

@@ -1,7 +1,6 @@
 //! Finds a problem's fastest plan by measurement.
 //!
-//! Worker threads compile candidates while this one checks and times them. Each measurement
-//! corrects the cost model for similar candidates, and so steers what is compiled next.
+//! Worker threads compile candidates while this one checks and times them.
 
 use std::sync::mpsc;
 use std::thread;
@@ -10,10 +9,11 @@ use std::time::{Duration, Instant};
 use cuda_safe::Cubin;
 
 use super::choose::{self, Choice};
-use super::generate::{self, Breadth, KernelSource, RatedTiling, Recipe, Tiling};
+use super::generate::{self, Breadth, KernelSource, Recipe};
+use super::picker::{Picker, RatedChoice};
 use super::trial::Trial;
 use super::vendor::Variant;
-use super::{CudaBackend, CudaPlan, Routed, Shared, launch};
+use super::{CudaBackend, CudaPlan, Routed, Shared, eager, launch, packing};
 use crate::backend::PlanOptions;
 use crate::ir::problem::Problem;
 use crate::{Error, Result, Route};
@@ -38,67 +38,11 @@ struct Contestant {
     code: Vec<(KernelSource, Cubin)>,
 }
 
-/// Decides which candidate to compile next.
-struct Picker {
-    waiting: Vec<Prospect>,
-}
-
-struct Prospect {
-    candidate: RatedTiling,
-    /// How much like it the candidates already started are, and those already timed.
-    started: f64,
-    timed: f64,
-    /// The latter's ln(measured / predicted), weighted by likeness.
-    error: f64,
-}
-
-impl Picker {
-    fn new(candidates: Vec<RatedTiling>) -> Self {
-        let untried = |candidate| Prospect {
-            candidate,
-            started: 0.0,
-            timed: 0.0,
-            error: 0.0,
-        };
-        Self {
-            waiting: candidates.into_iter().map(untried).collect(),
-        }
-    }
-
-    /// Takes the candidate that could well be fastest, unless none could beat `best` seconds.
-    fn next(&mut self, best: f64) -> Option<RatedTiling> {
-        let hope = |prospect: &Prospect| {
-            let expected =
-                prospect.candidate.seconds.ln() + prospect.error / (prospect.timed + 0.1);
-            expected - 0.2 / (1.0 + 2.0 * prospect.started)
-        };
-        let (index, hope) = self
-            .waiting
-            .iter()
-            .map(hope)
-            .enumerate()
-            .min_by(|x, y| x.1.total_cmp(&y.1))?;
-        let taken = (hope < best.ln()).then(|| self.waiting.swap_remove(index).candidate)?;
-        self.near(&taken.tiling, |prospect, likeness| {
-            prospect.started += likeness
-        });
-        Some(taken)
-    }
-
-    fn learn(&mut self, candidate: &RatedTiling, seconds: f64) {
-        let error = (seconds / candidate.seconds).ln();
-        self.near(&candidate.tiling, |prospect, likeness| {
-            prospect.timed += likeness;
-            prospect.error += likeness * error;
-        });
-    }
-
-    fn near(&mut self, tiling: &Tiling, mut update: impl FnMut(&mut Prospect, f64)) {
-        for prospect in &mut self.waiting {
-            let likeness = (-1.5 * prospect.candidate.tiling.distance(tiling)).exp();
-            update(prospect, likeness);
-        }
-    }
+/// What a worker makes of a candidate.
+enum Prepared {
+    Code(Recipe, Vec<(KernelSource, Cubin)>),
+    /// Several stages, whose kernels are loaded and stored.
+    Stages(Box<CudaPlan>),
 }
 
 struct Tuner<'a> {
@@ -112,6 +56,8 @@ struct Tuner<'a> {
     leaders: Vec<Contestant>,
     /// Candidates timed since the last that gained 2%.
     fruitless: usize,
+    /// Whether the result that all must match is the shipped kernel's, and no longer cuTENSOR's.
+    has_second_opinion: bool,
 }
 
 /// The fastest plan found in about `budget`; `None` if no candidate worked.
@@ -132,19 +78,16 @@ pub(super) fn tune(
         budget,
         leaders: Vec::new(),
         fruitless: 0,
+        has_second_opinion: false,
     };
-    tuner.try_cutensor()?;
+    // The default plan goes first, since its result is the one that all others must match.
+    tuner.try_cutensor(Variant::Default)?;
     let compiles = options.route != Route::Cutensor && shared.kernels.compiler().is_ok();
-    if compiles && options.route == Route::Auto {
-        tuner.try_matrices()?;
-    }
-    if compiles && tuner.can_gain() {
-        tuner.search(Picker::new(generate::candidates(
-            problem,
-            &shared.card,
-            Breadth::Many,
-        )))?;
-    }
+    let candidates = match compiles && tuner.can_gain() {
+        true => tuner.candidates(),
+        false => Vec::new(),
+    };
+    tuner.search(Picker::new(candidates))?;
     let Some(winner) = tuner.run_off()? else {
         return Ok(None);
     };
@@ -170,13 +113,27 @@ impl Tuner<'_> {
         self.best() > 1.03 * self.shared.card.least_seconds(self.problem)
     }
 
+    fn candidates(&self) -> Vec<RatedChoice> {
+        let (card, problem) = (&self.shared.card, self.problem);
+        let kernels = generate::candidates(problem, card, Breadth::Many).into_iter();
+        let mut found =
+            Vec::from_iter(kernels.map(|own| (own.seconds, Choice::Generated(own.tiling))));
+        if self.options.route == Route::Auto {
+            let within = found.first().map_or(f64::INFINITY, |best| 1.3 * best.0);
+            found.extend(packing::packings(card, problem, within));
+            // Extra passes over the operands pay for cuTENSOR only where arithmetic takes most of the time.
+            let [memory, math] = card.floors(problem);
+            found.extend(packing::matrices(card, problem).filter(|_| math > 1.5 * memory));
+        }
+        found
+    }
+
     fn search(&mut self, mut picker: Picker) -> Result<()> {
         let (shared, problem) = (self.shared, self.problem);
         let workers = thread::available_parallelism()
             .map_or(1, |cores| cores.get() - 1)
             .clamp(1, MOST_WORKERS);
         let (done, compiled) = mpsc::channel();
-        self.fruitless = 0;
         thread::scope(|scope| {
             let start_next = |picker: &mut Picker, best: f64| {
                 let Some(candidate) = picker.next(best) else {
@@ -185,10 +142,7 @@ impl Tuner<'_> {
                 let done = done.clone();
                 let work = move || {
                     let start = Instant::now();
-                    let code = candidate
-                        .tiling
-                        .recipe(problem, &shared.card)
-                        .map(|recipe| compile(shared, recipe));
+                    let code = prepare(shared, problem, &candidate.1);
                     // Nobody listens after a failure of the device.
                     let _ = done.send((candidate, code, start.elapsed()));
                 };
@@ -197,14 +151,16 @@ impl Tuner<'_> {
             let mut running = (0..workers)
                 .take_while(|_| start_next(&mut picker, self.best()))
                 .count();
+            self.try_cutensor_alternatives()?;
+            self.fruitless = 0;
             while running > 0 {
                 let Ok((candidate, code, took)) = compiled.recv() else {
                     break;
                 };
                 running -= 1;
                 match code {
-                    Some(Ok((recipe, code))) => {
-                        if let Some(seconds) = self.try_generated(&candidate, recipe, code)? {
+                    Some(Ok(prepared)) => {
+                        if let Some(seconds) = self.try_prepared(&candidate.1, prepared)? {
                             picker.learn(&candidate, seconds);
                         }
                     }
@@ -219,60 +175,62 @@ impl Tuner<'_> {
         })
     }
 
-    /// The default plan goes first, since its result is the one that all others must match.
-    fn try_cutensor(&mut self) -> Result<()> {
+    fn try_cutensor_alternatives(&mut self) -> Result<()> {
         let competes = self.options.route != Route::Generated;
         let has_variants = competes && matches!(self.problem, Problem::Contraction(_));
-        let alternatives = Variant::alternatives().filter(|_| has_variants);
-        for variant in [Variant::Default].into_iter().chain(alternatives) {
-            if variant != Variant::Default && self.spent(Duration::ZERO) > SEARCH_SHARE {
+        for variant in Variant::alternatives().filter(|_| has_variants) {
+            if self.spent(Duration::ZERO) > SEARCH_SHARE {
                 break;
             }
-            let choice = Choice::Cutensor(variant);
-            match choose::build(self.shared, self.problem, &choice) {
-                Ok(plan) if competes => drop(self.enter(choice, plan, Vec::new())?),
-                Ok(plan) => drop(self.trial.agrees(&plan, None)?),
-                Err(reason) => tracing::debug!(%variant, %reason, "cuTENSOR has no such plan"),
-            }
+            self.try_cutensor(variant)?;
         }
         Ok(())
     }
 
-    /// Extra passes over the operands pay for cuTENSOR only where arithmetic takes most of the time.
-    fn try_matrices(&mut self) -> Result<()> {
-        let [memory, math] = self.shared.card.floors(self.problem);
-        let vendor = choose::matrices(self.shared, self.problem).filter(|_| math > 1.5 * memory);
-        for (seconds, choice) in choose::packings(self.shared, self.problem)
-            .into_iter()
-            .take(2)
-            .chain(vendor)
-        {
-            if seconds < 1.15 * self.best() && self.spent(Duration::ZERO) < 0.6 {
-                match choose::build(self.shared, self.problem, &choice) {
-                    Ok(plan) => drop(self.enter(choice, plan, Vec::new())?),
-                    Err(reason) => tracing::debug!(%reason, "no product through matrices"),
-                }
-            }
+    fn try_cutensor(&mut self, variant: Variant) -> Result<()> {
+        let (choice, competes) = (
+            Choice::Cutensor(variant),
+            self.options.route != Route::Generated,
+        );
+        match choose::build(self.shared, self.problem, &choice) {
+            Ok(plan) if competes => drop(self.enter(choice, plan, Vec::new())?),
+            Ok(plan) => drop(self.trial.agrees(&plan, None)?),
+            Err(reason) => tracing::debug!(%variant, %reason, "cuTENSOR has no such plan"),
         }
         Ok(())
     }
 
-    fn try_generated(
-        &mut self,
-        candidate: &RatedTiling,
-        recipe: Recipe,
-        code: Vec<(KernelSource, Cubin)>,
-    ) -> Result<Option<f64>> {
+    fn try_prepared(&mut self, choice: &Choice, prepared: Prepared) -> Result<Option<f64>> {
+        let (recipe, code) = match prepared {
+            Prepared::Code(recipe, code) => (recipe, code),
+            Prepared::Stages(plan) => return self.enter(choice.clone(), *plan, Vec::new()),
+        };
         let kernels = code
             .iter()
             .map(|(_, cubin)| super::compile::load(&self.shared.kernels.device, cubin))
             .collect::<Result<_>>()?;
         let plan = launch::GeneratedPlan::new(self.problem, recipe, kernels);
-        self.enter(
-            Choice::Generated(candidate.tiling.clone()),
-            CudaPlan(Routed::Generated(plan)),
-            code,
-        )
+        self.enter(choice.clone(), CudaPlan(Routed::Generated(plan)), code)
+    }
+
+    /// cuTENSOR can round a long 16-bit sum coarsely. So the first disagreement is put to the shipped
+    /// kernel, and the leaders that differ from that drop out.
+    fn agrees(&mut self, choice: &Choice, plan: &CudaPlan) -> Result<bool> {
+        let kernels = Some(&self.shared.kernels);
+        let is_checked = self.has_second_opinion || !matches!(choice, Choice::Cutensor(_));
+        let agrees = self.trial.agrees(plan, kernels.filter(|_| is_checked))?;
+        if agrees || self.has_second_opinion {
+            return Ok(agrees);
+        }
+        self.has_second_opinion = true;
+        self.trial
+            .expect(&eager::shipped(self.shared, self.problem, usize::MAX)?.0)?;
+        for leader in std::mem::take(&mut self.leaders) {
+            if self.trial.agrees(&leader.plan, kernels)? {
+                self.leaders.push(leader);
+            }
+        }
+        self.trial.agrees(plan, kernels)
     }
 
     /// Checks and times a plan. It gives no time if the plan is wrong or has no room for its workspace.
@@ -282,8 +240,7 @@ impl Tuner<'_> {
         plan: CudaPlan,
         code: Vec<(KernelSource, Cubin)>,
     ) -> Result<Option<f64>> {
-        let kernels = Some(&self.shared.kernels).filter(|_| !matches!(choice, Choice::Cutensor(_)));
-        match self.trial.agrees(&plan, kernels) {
+        match self.agrees(&choice, &plan) {
             Ok(true) => {}
             Ok(false) => {
                 tracing::error!(?choice, problem = ?self.problem, "a candidate's result differs from the first");
@@ -340,13 +297,18 @@ impl Tuner<'_> {
     }
 }
 
-fn compile(shared: &Shared, recipe: Recipe) -> Result<(Recipe, Vec<(KernelSource, Cubin)>)> {
+/// `None` if it does not fit the card, or has a stage that cuTENSOR refuses.
+fn prepare(shared: &Shared, problem: &Problem, choice: &Choice) -> Option<Result<Prepared>> {
+    let Choice::Generated(tiling) = choice else {
+        let plan = choose::build(shared, problem, choice)
+            .inspect_err(|reason| tracing::debug!(%reason, "no product through matrices"));
+        return Some(Ok(Prepared::Stages(Box::new(plan.ok()?))));
+    };
+    let recipe = tiling.recipe(problem, &shared.card)?;
     let code = recipe.launches.iter().map(|launch| {
-        Ok((
-            launch.source.clone(),
-            shared.kernels.builder.compile(&launch.source)?,
-        ))
+        let cubin = shared.kernels.builder.compile(&launch.source)?;
+        Ok((launch.source.clone(), cubin))
     });
-    let code = code.collect::<Result<_>>()?;
-    Ok((recipe, code))
+    let code = code.collect::<Result<_>>();
+    Some(code.map(|code| Prepared::Code(recipe, code)))
 }

@@ -116,7 +116,7 @@ pub(super) fn widest_vector(
 pub(super) struct Runs {
     pub(super) bytes: usize,
     /// A power of two, at most 128, that divides where each starts.
-    alignment: usize,
+    pub(super) alignment: usize,
 }
 
 impl Runs {
@@ -143,6 +143,14 @@ impl Runs {
         Self {
             bytes: run * size,
             alignment: power_of_two_in((starts * size) | operand.alignment as usize, 128),
+        }
+    }
+
+    /// What instructions that move `bytes` at a time make of them.
+    pub(super) fn cut(self, bytes: usize) -> Self {
+        Self {
+            bytes: self.bytes.min(bytes),
+            ..self
         }
     }
 

@@ -46,7 +46,7 @@ impl Card {
     /// What any kernel takes, in seconds, when launches follow each other.
     pub(in crate::backend::cuda) const LAUNCH: f64 = 2.5e-6;
     /// Operands smaller than this are read from memory once, however often blocks read them.
-    pub(super) const CACHED_BYTES: f64 = 24e6;
+    pub(in crate::backend::cuda) const CACHED_BYTES: f64 = 24e6;
 
     pub(in crate::backend::cuda) fn new(properties: &DeviceProperties) -> Self {
         Self {

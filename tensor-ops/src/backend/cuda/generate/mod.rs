@@ -31,7 +31,7 @@ macro_rules! kernel_file {
 }
 
 /// The name and text of every file that a kernel is made from.
-pub(super) const FILES: [(&str, &str); 18] = [
+pub(super) const FILES: [(&str, &str); 19] = [
     kernel_file!("compare.cu"),
     kernel_file!("contract.cu"),
     kernel_file!("factors.cuh"),
@@ -41,6 +41,7 @@ pub(super) const FILES: [(&str, &str); 18] = [
     kernel_file!("long_rows.cu"),
     kernel_file!("map_reduce.cu"),
     kernel_file!("numbers.cuh"),
+    kernel_file!("realign.cuh"),
     kernel_file!("sddmm.cu"),
     kernel_file!("sparse.cuh"),
     kernel_file!("spgemm.cu"),

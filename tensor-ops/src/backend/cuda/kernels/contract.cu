@@ -7,7 +7,7 @@
 // SPLITS > 1, blocks share a long sum and write partial results for a reduction to add up.
 
 #include "factors.cuh"
-#include "tile.cuh"
+#include "realign.cuh"
 #if TENSOR_CORES
 #include "tensor_cores.cuh"
 #else
@@ -96,14 +96,23 @@ INLINE void write_tile(const Engine& engine, typename Target::Element* out, Resu
         Result* staged = reinterpret_cast<Result*>(shared_memory() + Target::SHARED_START);
         // A block with one tile stages it over its slots, which other warps may still be reading.
         if (!PERSISTENT) __syncthreads();
-        for_each_sum<Result, false>(engine, staged, tile, [](auto* to, auto pack) { store(to, pack); });
-        __syncthreads();
-        const Walk<Target> walk(tile, 0);
-        out += walk.global_base;
-        UNROLL for (int pass = 0; pass < Target::PASSES; pass++) {
-            const auto place = walk.at(pass);
-            if (place.in_box && place.in_tensor) {
-                write<ACCUMULATE>(out + place.global, gather<Target::VECTOR, Target::PACKED>(staged + place.shared, Target::axis(0).shared), beta);
+        const auto stage = [&](int shift) {
+            for_each_sum<Result, false>(engine, staged + shift, tile, [](auto* to, auto pack) { store(to, pack); });
+            __syncthreads();
+        };
+        if constexpr (Target::REALIGNED) {
+            const RunBox<Target> box(tile);
+            stage(box.shift());
+            box.write(out, staged);
+        } else {
+            stage(0);
+            const Walk<Target> walk(tile, 0);
+            out += walk.global_base;
+            UNROLL for (int pass = 0; pass < Target::PASSES; pass++) {
+                const auto place = walk.at(pass);
+                if (place.in_box && place.in_tensor) {
+                    write<ACCUMULATE>(out + place.global, gather<Target::VECTOR, Target::PACKED>(staged + place.shared, Target::axis(0).shared), beta);
+                }
             }
         }
     }

@@ -111,15 +111,17 @@ INLINE void fetch(T* shared, const T* tensor, unsigned tile, unsigned step) {
             if (place.in_box) copy_async<VECTOR * sizeof(T)>(shared + place.shared, tensor + place.global, place.in_tensor);
         }
     } else {
-        // All the loads go first, so that they are in flight together.
-        Pack<T, VECTOR> held[Strided::PASSES] = {};
-        UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
-            const auto place = walk.at(pass);
-            if (place.in_box && place.in_tensor) held[pass] = load<VECTOR>(tensor + place.global);
-        }
-        UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
-            const auto place = walk.at(pass);
-            if (place.in_box) scatter<false>(shared + place.shared, Strided::axis(0).shared, held[pass]);
+        // The loads of a batch go first, so that they are in flight together.
+        UNROLL for (int first = 0; first < Strided::PASSES; first += Strided::BATCH) {
+            Pack<T, VECTOR> held[Strided::BATCH] = {};
+            UNROLL for (int i = 0; i < Strided::BATCH && first + i < Strided::PASSES; i++) {
+                const auto place = walk.at(first + i);
+                if (place.in_box && place.in_tensor) held[i] = load<VECTOR>(tensor + place.global);
+            }
+            UNROLL for (int i = 0; i < Strided::BATCH && first + i < Strided::PASSES; i++) {
+                const auto place = walk.at(first + i);
+                if (place.in_box) scatter<false>(shared + place.shared, Strided::axis(0).shared, held[i]);
+            }
         }
     }
 }

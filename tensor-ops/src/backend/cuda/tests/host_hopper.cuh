@@ -47,6 +47,8 @@ inline void sync_warpgroup(int group) {
 template <int COUNT> inline void keep_registers() {}
 template <int COUNT> inline void take_registers() {}
 
+inline void prefetch_map(const TensorMap&) {}
+
 inline void copy_box(char* to, const TensorMap& map, Pack<int, 5> corner, Gate& gate) {
     require_aligned(to, 1024);
     for (int byte = 0; byte < 128 * map.lines; byte += map.size) {
@@ -78,7 +80,8 @@ struct Lines {
     }
 };
 
-struct Product { float* sums; const char *a, *b; int adds, group; };
+// Without `a`, its rows are in the `factors` of four lanes.
+struct Product { float* sums; const char *a, *b; int adds, group; Pack<float, 4> factors; };
 struct Products { Product list[16]; unsigned started, ended; int groups; };
 inline Products products[256];
 
@@ -92,15 +95,25 @@ inline void warpgroup_product(float (&sums)[COUNT], Lines a, Lines b, int adds) 
     own.list[own.started++ % 16] = {sums, a.start, b.start, adds, own.groups};
 }
 
+template <int COUNT>
+inline void warpgroup_product(float (&sums)[COUNT], Pack<float, 4> a, Lines b, int adds) {
+    Products& own = products[threadIdx.x];
+    own.list[own.started++ % 16] = {sums, nullptr, b.start, adds, own.groups, a};
+}
+
 template <int PENDING>
 inline void await_products() {
+    __syncwarp();
     constexpr int DEPTH = 32 / sizeof(Rows::Element);
     const int thread = threadIdx.x % 128;
     for (Products& own = products[threadIdx.x]; own.ended < own.started; own.ended++) {
         const Product& product = own.list[own.ended % 16];
         if (product.group >= own.groups - PENDING) break;
         float rows[2][DEPTH];
-        for (int k = 0; k < 2 * DEPTH; k++) rows[k % 2][k / 2] = Lines(product.a).at<Rows>(thread / 32 * 16 + thread % 32 / 4 + k % 2 * 8, k / 2);
+        for (int k = 0; k < 2 * DEPTH; k++) {
+            rows[k % 2][k / 2] = product.a ? Lines(product.a).at<Rows>(thread / 32 * 16 + thread % 32 / 4 + k % 2 * 8, k / 2)
+                                           : products[threadIdx.x / 4 * 4 + k / 2 % 4].list[own.ended % 16].factors.at[k / 8 * 2 + k % 2];
+        }
         for (int i = 0; i < Columns::LENGTH / 2; i++) {
             if (!product.adds) product.sums[i] = 0;
             for (int k = 0; k < DEPTH; k++) product.sums[i] += rows[i / 2 % 2][k] * Lines(product.b).at<Columns>(i / 4 * 8 + thread % 4 * 2 + i % 2, k);

@@ -10,6 +10,7 @@ mod interpreter;
 mod linalg;
 mod lines;
 mod problems;
+mod realign;
 mod rows;
 mod warpgroups;
 

@@ -24,7 +24,7 @@ fn recipes(problem: &Problem, multiprocessors: usize) -> Vec<Recipe> {
 }
 
 /// An expression, its extents, the type of its factors, and words of the recipe's summary.
-const FORMS: [(&str, &[usize], DType, &str); 10] = [
+const FORMS: [(&str, &[usize], DType, &str); 12] = [
     ("ac,bc->ab", &[130, 32, 400], F8E4M3, "in pairs"),
     ("ac,bc->ba", &[70, 20, 144], F8E5M2, "warpgroups"),
     ("ac,bc->ab", &[300, 24, 328], Bf16, "in pairs"),
@@ -34,6 +34,8 @@ const FORMS: [(&str, &[usize], DType, &str); 10] = [
     ("eadc,ebc->dbea", &[33, 10, 8, 2, 3], Bf16, "warpgroups"),
     ("ac,bc->ba", &[132, 40, 100], F32, "warpgroups"),
     ("ac,bc->ab", &[9, 12, 612], F32, "split"),
+    ("dca,bc->dba", &[76, 20, 44, 3], F32, "resident"),
+    ("ca,bc->ab", &[140, 48, 72], F32, "in pairs"),
     ("ac,bc->ab", &[64, 264, 16], Bf16, "warpgroups"),
 ];
 
@@ -74,6 +76,7 @@ fn sdk_each_form_compiles_and_matches_a_plain_loop() {
         "ACCUMULATE",
         "DEPTH_MAJOR",
         "SHORT_SUMS",
+        "GATHERED",
     ] {
         assert_eq!(
             seen.lock().iter().filter(|own| own.contains(flag)).count(),

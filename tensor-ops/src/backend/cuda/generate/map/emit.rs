@@ -210,6 +210,7 @@ pub(super) fn kernel(
                     header
                         .operand(input)
                         .flag("ASYNC", false)
+                        .number("BATCH", walk.passes)
                         .walk(walk, input, &padded.strides);
                 });
                 staged_bytes += (padded.elements * input.dtype.size()).next_multiple_of(16);

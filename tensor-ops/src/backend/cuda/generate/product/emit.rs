@@ -2,9 +2,11 @@
 
 use cuda_safe::Grid;
 
-use super::cost::{Demand, Occupancy};
+use super::cost::Demand;
 use super::engine::Engine;
 use super::layout::{SharedLayout, flat_offset, result_type};
+use super::occupancy::Occupancy;
+use super::realign::RunLayout;
 use super::shape::{BATCH, COLUMNS, DEPTH, Product, ProductShape, ROWS};
 use super::summation::Summation;
 use super::{BlockSchedule, ProductTiling};
@@ -40,6 +42,9 @@ impl Design {
             shape.product.problem,
             Engine::new(shape, tiling.cores, tiling.units)?,
         );
+        if tiling.schedule.realigned && !RunLayout::suits(shape, tiling.schedule) {
+            return None;
+        }
         let (out, split_stride) = match tiling.schedule.blocks.splits() {
             1 => (problem.out.clone(), 0),
             _ => map::partials_like(&problem.out, &problem.extents, problem.out.dtype.compute()),
@@ -202,7 +207,11 @@ impl Design {
                     .number("BATCH_PITCH", batch)
                     .number("FREE_PITCH", free)
                     .number("DEPTH_PITCH", depth);
-                header.walk(&input.walk, product.tensors[side], &input.strides);
+                header.number("BATCH", layout.friction.batch[side]).walk(
+                    &input.walk,
+                    product.tensors[side],
+                    &input.strides,
+                );
             });
             shared_start += occupancy.slots[side] * layout.friction.slot_bytes[side];
         }
@@ -229,9 +238,14 @@ impl Design {
                         0
                     },
                 );
-                header
-                    .flag("PACKED", staging.packed)
-                    .walk(&staging.walk, out, shared);
+                header.flag("REALIGNED", staging.realigned.is_some());
+                if let Some(own) = &staging.realigned {
+                    own.describe(header, out);
+                } else {
+                    header
+                        .flag("PACKED", staging.packed)
+                        .walk(&staging.walk, out, shared);
+                }
             }
         });
         for (group, name) in [(ROWS, "Rows"), (COLUMNS, "Columns"), (BATCH, "Batches")] {

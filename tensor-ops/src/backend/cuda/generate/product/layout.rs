@@ -1,12 +1,14 @@
 //! Places a tile's boxes in shared memory, with the padding that keeps its banks from conflicting.
 
-use super::cost::Friction;
 use super::engine::Engine;
+use super::occupancy::Friction;
+use super::realign::RunLayout;
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
 use super::{BlockSchedule, BlockWork};
 use crate::DType;
 use crate::backend::cuda::generate::banks::{self, Padded};
 use crate::backend::cuda::generate::boxes::{self, Walk, power_of_two_in};
+use crate::base::distinct;
 use crate::ir::problem::{PerMode, Strided};
 
 /// One input's box: a batch of matrices.
@@ -26,6 +28,7 @@ pub(super) struct Staging {
     /// Whether the walk's vectors are contiguous there.
     pub(super) packed: bool,
     pub(super) padded: Padded,
+    pub(super) realigned: Option<RunLayout>,
 }
 
 pub(super) struct SharedLayout {
@@ -227,11 +230,15 @@ impl Planner<'_> {
                 .map(|stride| stride.unsigned_abs())
                 .collect::<PerMode<_>>(),
         );
+        // Other warps start elsewhere within a piece.
+        let alignment = shape.output_lines().alignment;
         let touched = |piece: usize| {
-            let mut pieces: Vec<_> = offsets.iter().map(|offset| offset * size / piece).collect();
-            pieces.sort_unstable();
-            pieces.dedup();
-            pieces.len() as f64 / (offsets.len() * packs[ROWS] * packs[COLUMNS] * size) as f64
+            let shifts = (0..piece).step_by(alignment.max(piece / 16));
+            let count = |shift| {
+                distinct(offsets.iter().map(|offset| (offset * size + shift) / piece)).len()
+            };
+            let bytes = offsets.len() * packs[ROWS] * packs[COLUMNS] * size;
+            shifts.clone().map(count).sum::<usize>() as f64 / (shifts.count() * bytes) as f64
         };
         friction.store_width = packs[ROWS] * packs[COLUMNS];
         friction.store_sectors = touched(32).max(shape.runs[OUT].pieces_per_byte(32));
@@ -254,6 +261,28 @@ impl Planner<'_> {
             out.dtype.size(),
             self.engine.threads,
         );
+        let realign = |gap: usize| {
+            let (layout, packs) = (RunLayout::new(shape, gap), self.packs(order[0], vector));
+            let written = packs[ROWS] * packs[COLUMNS];
+            let writing = banks::cycles(&self.sum_offsets(&layout.strides), written, size);
+            let padded = Padded {
+                strides: layout.strides.clone(),
+                elements: layout.elements,
+                cost: writing / written as f64 + size as f64 / 4.0,
+            };
+            let staging = Staging {
+                walk: walk.clone(),
+                packed: true,
+                padded,
+                realigned: Some(layout),
+            };
+            (
+                staging.padded.cost + 0.01 * gap as f64,
+                1.0 / written as f64,
+                staging,
+                packs,
+            )
+        };
         let attempt = |first: usize, packed: bool| {
             let (packs, read) = (
                 self.packs(first, 16 / size),
@@ -281,18 +310,21 @@ impl Planner<'_> {
                     walk: walk.clone(),
                     packed,
                     padded,
+                    realigned: None,
                 },
                 packs,
             )
         };
-        let mut best = attempt(order[0], true);
-        for first in [self.groups[ROWS][0], self.groups[COLUMNS][0]] {
-            let other = attempt(first, false);
-            if other.0 < best.0 {
-                best = other;
-            }
-        }
-        let (_, instructions, staging, packs) = best;
+        let choices = match self.schedule.realigned {
+            true => [0, 1, 2].map(realign),
+            false => [
+                attempt(order[0], true),
+                attempt(self.groups[ROWS][0], false),
+                attempt(self.groups[COLUMNS][0], false),
+            ],
+        };
+        let best = choices.into_iter().min_by(|x, y| x.0.total_cmp(&y.0));
+        let (_, instructions, staging, packs) = best.expect("there are three");
         (friction.staging_cycles, friction.staging_instructions) =
             (staging.padded.cost, instructions);
         friction.staging_bytes = staging.padded.elements * size;

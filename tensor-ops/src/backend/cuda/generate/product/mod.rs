@@ -8,6 +8,8 @@ mod cost;
 mod emit;
 mod engine;
 mod layout;
+mod occupancy;
+mod realign;
 mod search;
 mod shape;
 mod summation;
@@ -45,6 +47,9 @@ struct BlockSchedule {
     output_first: bool,
     /// Whether sums pass through shared memory on their way out.
     staged: bool,
+    /// Whether they are then written in aligned chunks; see realign.cuh.
+    #[serde(default)]
+    realigned: bool,
     /// Slots in the ring of input boxes.
     stages: usize,
     blocks: BlockWork,
@@ -90,6 +95,7 @@ impl ProductTiling {
             ),
             (x.output_first != y.output_first, 0.5),
             (x.staged != y.staged, 1.0),
+            (x.realigned != y.realigned, 1.0),
             (x.stages != y.stages, 0.3),
             (x.blocks != y.blocks, 0.5),
             (x.blocks.is_persistent() != y.blocks.is_persistent(), 0.6),

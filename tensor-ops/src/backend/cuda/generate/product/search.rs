@@ -5,9 +5,11 @@
 
 use std::collections::HashSet;
 
-use super::cost::{Demand, Friction, Occupancy};
+use super::cost::Demand;
 use super::emit::Design;
 use super::engine::Engine;
+use super::occupancy::{Friction, Occupancy};
+use super::realign::RunLayout;
 use super::shape::{COLUMNS, DEPTH, OUT, Product, ProductShape, ROWS};
 use super::summation::Summation;
 use super::{BlockSchedule, BlockWork, ProductTiling};
@@ -17,7 +19,7 @@ use crate::ir::problem::{Contraction, PerMode};
 
 type Lengths = PerMode<usize>;
 
-/// Steps deeper than this only cost shared memory.
+/// Steps deeper than this, or twice this in 16-bit types, only cost shared memory.
 const MOST_DEPTH: usize = 128;
 
 struct TilingSearch<'a> {
@@ -221,7 +223,7 @@ impl TilingSearch<'_> {
         let card = self.card;
         for product in &self.products {
             let shape = ProductShape::new(product, lengths);
-            if shape.sizes[DEPTH] > MOST_DEPTH {
+            if shape.sizes[DEPTH] > MOST_DEPTH * (4 / product.dtype().size()).max(1) {
                 return;
             }
             for engine in self
@@ -297,14 +299,22 @@ fn for_each_schedule(
             } else {
                 steps.div_ceil(blocks.splits()).min(3) + 1
             };
-            (2..=most).for_each(|stages| {
-                visit(BlockSchedule {
-                    output_first,
-                    staged,
-                    stages,
-                    blocks,
-                })
-            });
+            let plain = BlockSchedule {
+                output_first,
+                staged,
+                realigned: false,
+                stages: 2,
+                blocks,
+            };
+            for realigned in [false, true] {
+                for stages in (2..=most).filter(|_| !realigned || RunLayout::suits(shape, plain)) {
+                    visit(BlockSchedule {
+                        realigned,
+                        stages,
+                        ..plain
+                    });
+                }
+            }
         }
     }
 }

@@ -206,6 +206,25 @@ impl<'a> ProductShape<'a> {
         }
     }
 
+    /// The runs of the output along one side of the tile, which is all that a warp writes directly.
+    pub(super) fn output_lines(&self) -> Runs {
+        let Product {
+            problem,
+            groups,
+            orders,
+            ..
+        } = self.product;
+        let along = |(&length, &group)| {
+            if group == groups[orders[OUT][0]] {
+                length
+            } else {
+                1
+            }
+        };
+        let lengths = PerMode::from_iter(self.lengths.iter().zip(groups).map(along));
+        Runs::of(&problem.out, &problem.extents, &lengths, &orders[OUT])
+    }
+
     /// Elements in one box of a side's input.
     pub(super) fn input_elements(&self, side: usize) -> usize {
         self.sizes[BATCH] * self.sizes[side] * self.sizes[DEPTH]

@@ -26,9 +26,12 @@ fn factor_name(dtype: DType) -> &'static str {
 impl Blueprint<'_> {
     /// The lines of a side's box.
     fn lines(&self, side: usize) -> usize {
-        match side == 1 && self.geometry.sides[1].depth_major {
-            true => self.tiling.columns >> u8::from(self.tiling.supply == ColumnSupply::Paired),
-            false => 64,
+        match (self.geometry.sides[side].depth_major, side) {
+            (true, 0) => 64,
+            (true, _) => {
+                self.tiling.columns >> u8::from(self.tiling.supply == ColumnSupply::Paired)
+            }
+            (false, _) => LINE / self.geometry.size(),
         }
     }
 
@@ -91,7 +94,7 @@ impl Blueprint<'_> {
         let list =
             |item: fn(usize) -> String| Vec::from_iter((0..columns / 2).map(item)).join(", ");
         let (registers, operands) = (
-            list(|index| format!("%{}", index + 3)),
+            list(|index| format!("%{}", index + 2)),
             list(|index| format!("\"+f\"(sums[{index}])")),
         );
         let ([a, b], depth) = (
@@ -102,9 +105,18 @@ impl Blueprint<'_> {
             .iter()
             .filter(|_| size == 2)
             .map(|side| if side.depth_major { ", 0" } else { ", 1" });
-        let turned = String::from_iter(turned);
+        let (turned, first) = (String::from_iter(turned), columns / 2 + 2);
+        let rows = match self.geometry.gathers() {
+            true => format!(
+                "{{%{first}, %{}, %{}, %{}}}",
+                first + 1,
+                first + 2,
+                first + 3
+            ),
+            false => format!("%{first}"),
+        };
         format!(
-            "#define PRODUCT_TEXT \"m64n{columns}k{depth}.f32.{a}.{b} {{{registers}}}, %0, %1, adds, 1, 1{turned}\"\n#define PRODUCT_SUMS {operands}\n"
+            "#define PRODUCT_TEXT \"m64n{columns}k{depth}.f32.{a}.{b} {{{registers}}}, {rows}, %0, adds, 1, 1{turned}\"\n#define PRODUCT_SUMS {operands}\n"
         )
     }
 
@@ -147,7 +159,9 @@ impl Blueprint<'_> {
         let flags = [
             ("PAIRED", supply == ColumnSupply::Paired),
             ("RESIDENT", supply == ColumnSupply::Resident),
+            ("FILLS_CARD", self.blocks == card.multiprocessors),
             ("SHORT_SUMS", geometry.size() == 1),
+            ("GATHERED", geometry.gathers()),
             ("ALONG_ROWS", side == 0),
             ("ACCUMULATE", problem.accumulate && splits == 1),
         ];

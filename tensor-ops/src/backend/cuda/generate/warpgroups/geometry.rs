@@ -137,11 +137,13 @@ impl<'a> ProductGeometry<'a> {
                 let place = modes.iter().position(|&mode| mode == first)?;
                 modes.rotate_left(place);
             }
-            // Only 16-bit factors may lie across the depth.
+            // Only 16-bit factors, and rows of TF32, may lie across the depth.
             let leader = if depth_major[side] {
                 depth.modes.first()
             } else {
-                modes.first().filter(|_| size == 2)
+                modes
+                    .first()
+                    .filter(|_| size == 2 || (size, side) == (4, 0))
             };
             let in_run = contiguous(&modes, extents, input);
             if leader != Some(&fastest[side]) || in_run == 0 {
@@ -176,6 +178,11 @@ impl<'a> ProductGeometry<'a> {
     /// The bytes of a factor.
     pub(super) fn size(&self) -> usize {
         self.problem.a.dtype.size()
+    }
+
+    /// Whether the rows pass through registers.
+    pub(super) fn gathers(&self) -> bool {
+        self.size() == 4 && !self.sides[0].depth_major
     }
 
     /// For boxes of so many lines.

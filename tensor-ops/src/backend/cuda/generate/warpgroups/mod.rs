@@ -1,12 +1,13 @@
-//! Tiles a contraction for hopper/warpgroups.cu: proposes tilings, works each out, and predicts its time.
+//! Tiles a contraction for hopper/warpgroups.cu: proposes tilings, and works each out.
 
+mod cost;
 mod emit;
 mod geometry;
 
 use serde::{Deserialize, Serialize};
 
 use super::boxes::octaves_apart;
-use super::card::{Card, blend};
+use super::card::Card;
 use super::{RatedTiling, Tiling, map};
 use crate::DType;
 use crate::ir::problem::{Contraction, Strided};
@@ -15,8 +16,6 @@ use geometry::ProductGeometry;
 
 /// The bytes of depth in a step.
 const LINE: usize = 128;
-/// The bytes that a multiprocessor gets from the cache in a cycle, when all of them ask.
-const CACHE_RATE: f64 = 34.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::backend::cuda) struct WarpgroupTiling {
@@ -165,53 +164,6 @@ impl<'a> Blueprint<'a> {
             |all, stride| all | stride,
         );
         [side, together, 1 << multiples.trailing_zeros()]
-    }
-
-    fn seconds(&self, card: &Card) -> f64 {
-        let (
-            WarpgroupTiling {
-                columns,
-                supply,
-                splits,
-                ..
-            },
-            problem,
-        ) = (self.tiling, self.geometry.problem);
-        let (width, [side, together, vector], size) =
-            (columns as f64, self.writing(), self.out.dtype.size() as f64);
-        let fetched = match supply {
-            ColumnSupply::Alone => width,
-            ColumnSupply::Paired => width / 2.0,
-            ColumnSupply::Resident => 0.0,
-        };
-        let busy = self.blocks as f64 / card.multiprocessors as f64;
-        // The cycles of a step: narrow products wait for their rows in shared memory.
-        let step = blend([
-            4.4 * width.max(48.0 + width / 2.0),
-            0.85 * busy.max(0.6) * LINE as f64 * (128.0 + fetched) / CACHE_RATE,
-        ]);
-        // A run of the output that is not aligned touches about one more sector of 32 bytes, and those are slow to write.
-        let (run, is_aligned) = (
-            size * together.min([64, columns][side]) as f64,
-            vector as f64 * size >= 16.0,
-        );
-        let spread = 1.0 + if is_aligned { 4.0 } else { 30.0 } / run;
-        let outlet = 300.0 + width * 4.0 * size * spread * if is_aligned { 0.6 } else { 1.6 };
-        let tile = self.steps.div_ceil(splits) as f64 * step + outlet;
-        let [a, b, out] =
-            [&problem.a, &problem.b, &self.out].map(|tensor| tensor.bytes(&problem.extents));
-        let memory = 1.05 * (a + b + out * splits as f64 * (1.0 + spread) / 2.0) / card.bandwidth;
-        let joining = if splits > 1 {
-            card.streaming_seconds(out * (splits + 1) as f64)
-        } else {
-            0.0
-        };
-        2.0 * Card::LAUNCH
-            + blend([
-                0.95 * self.tiles.div_ceil(self.blocks) as f64 * tile / card.clock,
-                memory,
-            ])
-            + joining
     }
 }
 

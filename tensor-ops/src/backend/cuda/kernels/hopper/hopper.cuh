@@ -42,6 +42,8 @@ INLINE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(g
 template <int COUNT> INLINE void keep_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT)); }
 template <int COUNT> INLINE void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT)); }
 
+INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
 // Starts copying a box, with zeros outside the tensor. Its lines of 128 bytes are swizzled in groups of 8.
 INLINE void copy_box(char* to, const TensorMap& map, Pack<int, 5> corner, Gate& gate) {
     const int* at = corner.at;
@@ -84,8 +86,13 @@ template <int PENDING> INLINE void await_products() { asm volatile("wgmma.wait_g
 
 // Starts the product of 64 rows with 2 COUNT columns, over 32 bytes of depth. With w = warp % 4, g = lane / 4 and
 // t = lane % 4, sum i is in row 16 w + g + 8 (i / 2 % 2), and column 8 (i / 4) + 2 t + i % 2.
-template <int COUNT>
-INLINE void warpgroup_product(float (&sums)[COUNT], Lines a, Lines b, int adds) {
-    asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %2, 0; wgmma.mma_async.sync.aligned." PRODUCT_TEXT "; }"
-                 : "+l"(a.descriptor), "+l"(b.descriptor), "+r"(adds), PRODUCT_SUMS);
+#define PRODUCT(...)                                                                                             \
+    asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %1, 0; wgmma.mma_async.sync.aligned." PRODUCT_TEXT "; }" \
+                 : "+l"(b.descriptor), "+r"(adds), PRODUCT_SUMS : __VA_ARGS__)
+
+// The rows are Lines, or four TF32 numbers as `warp_product` takes them.
+template <int COUNT, class Factors>
+INLINE void warpgroup_product(float (&sums)[COUNT], Factors a, Lines b, int adds) {
+    if constexpr (same<Factors, Lines>) PRODUCT("l"(a.descriptor));
+    else PRODUCT("r"(__float_as_uint(a.at[0])), "r"(__float_as_uint(a.at[1])), "r"(__float_as_uint(a.at[2])), "r"(__float_as_uint(a.at[3])));
 }

@@ -10,7 +10,8 @@
 // PAIRED blocks have the same columns, and each fetches half of them for both. RESIDENT columns are the
 // same for all of a block's tiles, and are fetched once. With SPLITS > 1, tiles share a long sum and write
 // partial results for a reduction to add up. SHORT_SUMS says that the products keep few bits, so that
-// each step is added to the sums apart.
+// each step is added to the sums apart. The products read TF32 only along the depth, so rows that lie
+// across it are GATHERED into registers.
 
 #include "factors.cuh"
 
@@ -61,6 +62,12 @@ struct Ring {
     }
 };
 
+// The row of a thread's upper or lower sums. Gathered rows are dealt out so that a warp's loads hit all banks.
+INLINE int row_of(int thread, int lower) {
+    const int warp = thread / 32, g = thread % 32 / 4;
+    return GATHERED ? warp / 2 * 32 + g / 4 * 16 + warp % 2 * 8 + lower * 4 + g % 4 : warp * 16 + lower * 8 + g;
+}
+
 // The copy engine's coordinates of the box that starts `shift` into a piece.
 template <class Side>
 INLINE Pack<int, 5> corner(unsigned piece, int shift, unsigned step, unsigned batch) {
@@ -79,7 +86,9 @@ INLINE void produce(Shared& shared, const TensorMap& a, const TensorMap& b) {
             shared.empty[ring.stage].await(ring.parity ^ 1);
             full.arrive_expecting(2 * PANEL_BYTES + (fetches_columns ? COLUMN_BYTES : 0));
             UNROLL for (int group = 0; group < 2; group++) {
-                copy_box(shared.a[ring.stage][group], a, corner<Rows>(2 * tile.row + group, 0, step, tile.batch), full);
+                UNROLL for (int first = 0; first < 64; first += Rows::BOX) {
+                    copy_box(shared.a[ring.stage][group] + first * LINE, a, corner<Rows>(2 * tile.row + group, first, step, tile.batch), full);
+                }
             }
             if (!fetches_columns) continue;
             UNROLL for (int first = 0; first < COLUMNS; first += Columns::BOX) {
@@ -101,9 +110,18 @@ INLINE void multiply(float (&sums)[COLUMNS / 2], Shared& shared, Ring& ring, int
     const auto start = [&](float (&to)[COLUMNS / 2], unsigned step, bool adds) {
         const Lines a(shared.a[ring.stage][group]), b(shared.b[RESIDENT ? step : ring.stage]);
         shared.full[ring.stage].await(ring.parity);
+        Pack<float, 4> factors[4];
+        UNROLL for (int e = 0; e < 16 * GATHERED; e++) {
+            const int row = row_of(threadIdx.x % 128, e % 2), depth = e / 2 * 4 + threadIdx.x % 4;
+            const char* line = shared.a[ring.stage][group] + (row / 32 * 32 + depth) * LINE;
+            factors[e / 4].at[e % 4] = *reinterpret_cast<const float*>(line + (row % 32 * 4 ^ depth % 8 * 16));
+        }
+        UNROLL for (int part = 0; part < 4 * GATHERED; part++) pin(factors[part].at);
         begin_products();
         UNROLL for (int part = 0; part < 4; part++) {
-            warpgroup_product(to, a + part * (Rows::DEPTH_MAJOR ? 32 : 16 * LINE), b + part * (Columns::DEPTH_MAJOR ? 32 : 16 * LINE), adds || part > 0);
+            const Lines columns = b + part * (Columns::DEPTH_MAJOR ? 32 : 16 * LINE);
+            if constexpr (GATHERED) warpgroup_product(to, factors[part], columns, adds || part > 0);
+            else warpgroup_product(to, a + part * (Rows::DEPTH_MAJOR ? 32 : 16 * LINE), columns, adds || part > 0);
         }
         commit_products();
     };
@@ -125,13 +143,14 @@ INLINE void multiply(float (&sums)[COLUMNS / 2], Shared& shared, Ring& ring, int
 #pragma unroll 1
         for (unsigned step = 0; step < steps; step++, ring.advance()) {
             start(sums, step, step > 0);
-            await_products<1>();
-            if (step > 0) release(previous);
+            // The next step's factors go to the registers that this one reads.
+            await_products<GATHERED ? 0 : 1>();
+            if (GATHERED || step > 0) release(GATHERED ? ring.stage : previous);
             previous = ring.stage;
         }
         await_products<0>();
         pin(sums);
-        release(previous);
+        if (!GATHERED) release(previous);
     }
 }
 
@@ -145,7 +164,7 @@ INLINE Offset place(unsigned piece, int index) {
 // Threads stand side by side along the output's faster direction, and each writes VECTOR elements at a time.
 INLINE void write_tile(const float (&sums)[COLUMNS / 2], Outlet& outlet, const Tile& tile, int group, Element* out, Scalars scalars) {
     constexpr int ACROSS = FAST / VECTOR, DOWN = 128 / ACROSS;
-    const int thread = threadIdx.x % 128, row = thread / 32 * 16 + thread % 32 / 4, column = thread % 4 * 2;
+    const int thread = threadIdx.x % 128, column = thread % 4 * 2;
     const int fast = thread % ACROSS * VECTOR, slow = thread / ACROSS;
     const auto result = [&](int i) { return convert<Result>(SPLITS > 1 ? sums[i] : scalars.get<float>(0) * sums[i]); };
     out += batch_offset(tile.batch) + Offset(tile.split) * SPLIT_STRIDE;
@@ -156,7 +175,7 @@ INLINE void write_tile(const float (&sums)[COLUMNS / 2], Outlet& outlet, const T
             for (int index = thread; index < CHUNKED; index += 128) outlet.places[64 + index] = place<Columns>(tile.column, index);
         }
         UNROLL for (int i = first / 2; i < (first + CHUNK) / 2 && i < COLUMNS / 2; i += 2) {
-            const int own_row = row + i / 2 % 2 * 8, own_column = column + i / 4 * 8 - first;
+            const int own_row = row_of(thread, i / 2 % 2), own_column = column + i / 4 * 8 - first;
             Result* to = outlet.staged + (ALONG_ROWS ? own_column * PITCH + own_row : own_row * PITCH + own_column);
             scatter<!ALONG_ROWS>(to, PITCH, Pack<Result, 2>{result(i), result(i + 1)});
         }
@@ -181,9 +200,11 @@ KERNEL(384, 1) CLUSTER run(IN_PLACE const TensorMap a, IN_PLACE const TensorMap 
         shared.empty[threadIdx.x].open(PAIRED ? 16 : 8);
         publish_gates();
     }
+    if (threadIdx.x == 256) prefetch_map(a), prefetch_map(b);
     if constexpr (PAIRED) sync_pair();
     else __syncthreads();
-    follow_previous_kernel<false>();
+    // These blocks leave no room for others, so those of the next kernel cannot crowd together.
+    follow_previous_kernel<FILLS_CARD>();
     // A block stays until its partner, which writes to its gates, has ended too.
     if (group == 2) {
         keep_registers<40>();
