@@ -48,6 +48,12 @@ impl Picker {
         Some(taken)
     }
 
+    /// Drops the candidates that need several compiles.
+    pub(super) fn keep_single_kernels(&mut self) {
+        let is_single = |own: &Prospect| matches!(own.candidate.1, Choice::Generated(_));
+        self.waiting.retain(is_single);
+    }
+
     pub(super) fn learn(&mut self, candidate: &RatedChoice, seconds: f64) {
         let error = (seconds / candidate.0).ln();
         self.near(&candidate.1, |prospect, likeness| {

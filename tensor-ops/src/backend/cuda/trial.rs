@@ -176,8 +176,10 @@ impl<'a> Trial<'a> {
 
     /// Makes `plan`'s result the one that others must match.
     pub(super) fn expect(&mut self, plan: &CudaPlan) -> Result<()> {
-        self.expected = None;
-        self.agrees(plan, None).map(drop)
+        let earlier = self.expected.take();
+        let outcome = self.agrees(plan, None);
+        self.expected = self.expected.take().or(earlier);
+        outcome.map(drop)
     }
 
     /// The seconds that one run takes, from as many runs as fill about `span` seconds.

@@ -167,6 +167,9 @@ impl Tuner<'_> {
                     Some(Err(error)) => tracing::warn!(%error, "a candidate did not compile"),
                     None => {}
                 }
+                if self.spent(3 * took) > 1.0 {
+                    picker.keep_single_kernels();
+                }
                 if self.spent(took) < SEARCH_SHARE && self.fruitless < PATIENCE && self.can_gain() {
                     running += usize::from(start_next(&mut picker, self.best()));
                 }
@@ -178,8 +181,10 @@ impl Tuner<'_> {
     fn try_cutensor_alternatives(&mut self) -> Result<()> {
         let competes = self.options.route != Route::Generated;
         let has_variants = competes && matches!(self.problem, Problem::Contraction(_));
+        // They get half the budget even if the search for tilings has used it up.
+        let end = SEARCH_SHARE.max(self.spent(Duration::ZERO) + 0.5);
         for variant in Variant::alternatives().filter(|_| has_variants) {
-            if self.spent(Duration::ZERO) > SEARCH_SHARE {
+            if self.spent(Duration::ZERO) > end || self.budget.is_zero() {
                 break;
             }
             self.try_cutensor(variant)?;
@@ -222,9 +227,11 @@ impl Tuner<'_> {
         if agrees || self.has_second_opinion {
             return Ok(agrees);
         }
+        let Ok((shipped, _)) = eager::shipped(self.shared, self.problem, usize::MAX) else {
+            return Ok(false);
+        };
+        self.trial.expect(&shipped)?;
         self.has_second_opinion = true;
-        self.trial
-            .expect(&eager::shipped(self.shared, self.problem, usize::MAX)?.0)?;
         for leader in std::mem::take(&mut self.leaders) {
             if self.trial.agrees(&leader.plan, kernels)? {
                 self.leaders.push(leader);
