@@ -110,7 +110,7 @@ impl Bundle {
             .filter(|name| is_program(name))
         {
             self.claim(&format!("{name}.xz"))?;
-            let options = ["--threads=0", "--x86", "--lzma2=preset=2", "--"];
+            let options = ["--threads=0", "--x86", "--lzma2=preset=6", "--"];
             workspace::output(Command::new("xz").args(options).arg(self.folder.join(name)))?;
         }
         Ok(())

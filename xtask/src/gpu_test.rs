@@ -84,7 +84,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     ensure!(count > 0, "no ignored test has `gpu` in its name");
 
     if args.bundle.is_some() {
-        bundle.compress(|name| !name.contains('.'))?;
+        bundle.compress(|name| !name.contains('.') || name.ends_with(".so"))?;
         return bundle.finish();
     }
     let sanitize = args
