@@ -140,7 +140,7 @@ fn gpu_outputs_with_odd_rows() {
 
 /// Each way that an input may lie, a short sum, a long one, a batch, and extents that need packing.
 fn on_warpgroups<T: Element>() {
-    let target = Target::gpu(Route::Auto);
+    let target = Target::gpu(Route::Generated);
     let cases: [(&str, [&[usize]; 2]); 6] = [
         ("ik,jk->ij", [&[2100, 1000], &[1900, 1000]]),
         ("ki,kj->ji", [&[1000, 2104], &[1000, 1904]]),
@@ -150,9 +150,16 @@ fn on_warpgroups<T: Element>() {
         ("aked,ekc->dca", [&[45, 31, 37, 43], &[37, 31, 1301]]),
     ];
     let plans = cases.map(|(expression, shapes)| {
+        // Only `Auto` packs, and it leaves plain products to cuTENSOR.
+        let route = if expression == cases[5].0 {
+            Route::Auto
+        } else {
+            Route::Generated
+        };
+        let einsum = target.einsum(expression).route(route);
         check::<T>(
             &target,
-            target.einsum(expression).precision(Precision::Tf32),
+            einsum.precision(Precision::Tf32),
             expression,
             shapes,
         )

@@ -13,11 +13,10 @@ use crate::{Error, Result, Route};
 
 /// A plan that compiles nothing prefers a shipped kernel to cuTENSOR if its floor, in seconds, is under this.
 const SMALL: f64 = 12e-6;
+/// From this many seconds of arithmetic on, cuTENSOR is as hard to beat as the guess says.
+const LARGE: f64 = 100e-6;
 /// The seconds that a kernel must save in each run to be worth some tenths of a second of compiling.
 const LEAST_SAVING: f64 = 1e-6;
-
-/// cuTENSOR's measured time over the guess, on a large product of aligned matrices.
-const TIDY_PACE: f64 = 0.9;
 
 /// One way to compute a problem.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,28 +86,46 @@ fn measured(
 }
 
 /// The cost model's first choice among those that compile, if it should beat what needs no compile.
-fn predicted(card: &Card, problem: &Problem) -> Option<Choice> {
-    let working = card.uncompiled_seconds(problem) - Card::LAUNCH;
-    let within = Card::LAUNCH + working * vendor_pace(card, problem) - LEAST_SAVING;
+pub(super) fn predicted(card: &Card, problem: &Problem) -> Option<Choice> {
+    let guess = card.uncompiled_seconds(problem);
+    let within = Card::LAUNCH + (guess - Card::LAUNCH) * vendor_pace(card, problem) - LEAST_SAVING;
+    let (has_warpgroups, copies) = match problem {
+        Problem::Contraction(own) => (card.has_warpgroups(own), !is_vendors_best(card, problem)),
+        Problem::MapReduce(_) => (false, false),
+    };
     // Between permutations, warpgroups were measured as level with cuTENSOR's product or far ahead.
-    let has_warpgroups = matches!(problem, Problem::Contraction(own) if card.has_warpgroups(own));
-    let mut choices = Vec::from_iter(matrices(card, problem).filter(|_| !has_warpgroups));
-    for (seconds, choice) in &mut choices {
-        if let Choice::Matrices { with_output: true } = choice {
-            *seconds *= TIDY_PACE;
-        }
-    }
+    let pays = |own: &(f64, Choice)| copies && !has_warpgroups && own.0 < guess - LEAST_SAVING;
+    let mut choices = Vec::from_iter(matrices(card, problem).filter(pays));
     if card.least_seconds(problem) < within {
         let kernel = best_kernel(card, problem);
         choices.extend(kernel.map(|own| (own.seconds, Choice::Generated(own.tiling))));
-        // Each copy is one more compile.
-        let best = choices.iter().fold(within, |best, own| best.min(own.0));
-        choices.extend(packings(card, problem, best - LEAST_SAVING));
+        if copies {
+            // Each copy is one more compile.
+            let best = choices.iter().fold(within, |best, own| best.min(own.0));
+            choices.extend(packings(card, problem, best - LEAST_SAVING));
+        }
     }
     let choices = choices.into_iter().filter(|(seconds, _)| *seconds < within);
     choices
         .min_by(|x, y| x.0.total_cmp(&y.0))
         .map(|(_, choice)| choice)
+}
+
+/// Whether it is a large product of aligned operands in a type without warpgroups. cuTENSOR is near the
+/// floor there, and copies were measured as losses.
+fn is_vendors_best(card: &Card, problem: &Problem) -> bool {
+    let (Problem::Contraction(own), [memory, math]) = (problem, card.floors(problem)) else {
+        return false;
+    };
+    let in_vectors = |input: &Strided| {
+        let bytes = |&mode: &usize| own.extents[mode] * input.dtype.size();
+        let fastest = input.fastest_first().first().map(bytes);
+        fastest.is_some_and(|bytes| bytes.is_multiple_of(32))
+    };
+    !card.has_warpgroups(own)
+        && in_vectors(&own.a)
+        && in_vectors(&own.b)
+        && math > (4.0 * memory).max(LARGE)
 }
 
 /// cuTENSOR's measured time over the guess. It has warpgroups only for operands
@@ -121,20 +138,18 @@ fn vendor_pace(card: &Card, problem: &Problem) -> f64 {
     if !generate::is_matrix_product(own) {
         return 1.0;
     }
-    if !card.has_warpgroups(own) || memory.max(math) < 4e-6 {
-        let in_vectors = |input: &Strided| {
-            let fastest = input.fastest_first()[0];
-            (own.extents[fastest] * input.dtype.size()).is_multiple_of(64)
-        };
-        return match in_vectors(&own.a) && in_vectors(&own.b) && math > (4.0 * memory).max(100e-6) {
-            true => TIDY_PACE,
-            false => 1.2,
-        };
+    if is_vendors_best(card, problem) {
+        return 0.9;
     }
-    match generate::warpgroup_candidates(own, card).is_empty() {
-        true => 2.5,
-        false if own.extents.len() == 3 && own.a.dtype.size() == 2 && math > 4.0 * memory => 0.75,
-        false => 1.0,
+    if !card.has_warpgroups(own) || memory.max(math) < 2e-6 {
+        return if math > memory.max(LARGE) { 1.0 } else { 1.2 };
+    }
+    let is_readable = !generate::warpgroup_candidates(own, card).is_empty();
+    match (is_readable, own.extents.len() == 3) {
+        (false, _) => 2.5,
+        (true, false) => 1.5,
+        (true, true) if own.a.dtype.size() == 2 && math > 4.0 * memory => 0.75,
+        (true, true) => 1.0,
     }
 }
 

@@ -21,6 +21,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
+use super::choose::{Choice, predicted};
 use super::compile::compile;
 use super::generate::{self, Breadth, Card, KernelSource, Recipe};
 use crate::backend::reference;
@@ -245,4 +246,16 @@ fn full_precision_never_gets_tf32() {
             .header
             .contains("using Sum = double;")
     }));
+}
+
+#[test]
+fn a_large_aligned_product_in_a_wide_type_is_not_packed_untuned() {
+    for dtype in [DType::F32, DType::F64, DType::C64] {
+        let problem = problems::packed("fbea,ecfd->dcba", &[72; 6], dtype, Precision::Full);
+        let choice = predicted(&Card::example((9, 0), 132), &problem);
+        assert!(
+            matches!(choice, None | Some(Choice::Generated(_))),
+            "{dtype}: {choice:?}"
+        );
+    }
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::{compile, emulate, features, problems};
 use crate::DType::{self, *};
 use crate::Precision;
+use crate::backend::cuda::choose::predicted;
 use crate::backend::cuda::generate::{Card, Recipe, warpgroup_candidates};
 use crate::backend::cuda::rewrite::through_matrices;
 use crate::ir::problem::Problem;
@@ -102,4 +103,19 @@ fn packing_makes_any_matrix_product_suit_the_copy_engine() {
         )
         .is_empty()
     );
+}
+
+#[test]
+fn an_untuned_plan_compiles_all_but_a_large_plain_product() {
+    let cases: [(&str, &[usize], bool); 4] = [
+        ("dca,cbd->ba", &[312, 296, 200, 152], true),
+        ("dac,dbc->bda", &[700, 650, 520, 9], true),
+        ("dca,bce->eadb", &[9, 21, 40_001, 6, 3], true),
+        ("ac,bc->ab", &[5120; 3], false),
+    ];
+    for (expression, extents, compiles) in cases {
+        let problem = problems::packed(expression, extents, F16, Precision::Full);
+        let choice = predicted(&Card::example((9, 0), 132), &problem);
+        assert_eq!(choice.is_some(), compiles, "{expression}: {choice:?}");
+    }
 }
