@@ -147,6 +147,10 @@ pub(super) fn candidates(problem: &Problem, card: &Card, breadth: Breadth) -> Ve
         _ => map::candidates(&map::as_map_reduce(problem), card),
     };
     if let Problem::Contraction(contraction) = problem {
+        // A formula's model takes it for granted that a large product finds its factors again in the cache.
+        if is_matrix_product(contraction) && problem.bytes() > Card::CACHED_BYTES {
+            found.iter_mut().for_each(|own| own.seconds *= 1.15);
+        }
         found.extend(product::candidates(contraction, card, breadth));
         if breadth != Breadth::SameBits {
             found.extend(warpgroups::candidates(contraction, card));
