@@ -39,7 +39,7 @@ struct Contestant {
 }
 
 /// What a worker makes of a candidate.
-enum Prepared {
+enum ReadyCandidate {
     Code(Recipe, Vec<(KernelSource, Cubin)>),
     /// Several stages, whose kernels are loaded and stored.
     Stages(Box<CudaPlan>),
@@ -205,10 +205,10 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    fn try_prepared(&mut self, choice: &Choice, prepared: Prepared) -> Result<Option<f64>> {
+    fn try_prepared(&mut self, choice: &Choice, prepared: ReadyCandidate) -> Result<Option<f64>> {
         let (recipe, code) = match prepared {
-            Prepared::Code(recipe, code) => (recipe, code),
-            Prepared::Stages(plan) => return self.enter(choice.clone(), *plan, Vec::new()),
+            ReadyCandidate::Code(recipe, code) => (recipe, code),
+            ReadyCandidate::Stages(plan) => return self.enter(choice.clone(), *plan, Vec::new()),
         };
         let kernels = code
             .iter()
@@ -305,11 +305,11 @@ impl Tuner<'_> {
 }
 
 /// `None` if it does not fit the card, or has a stage that cuTENSOR refuses.
-fn prepare(shared: &Shared, problem: &Problem, choice: &Choice) -> Option<Result<Prepared>> {
+fn prepare(shared: &Shared, problem: &Problem, choice: &Choice) -> Option<Result<ReadyCandidate>> {
     let Choice::Generated(tiling) = choice else {
         let plan = choose::build(shared, problem, choice)
             .inspect_err(|reason| tracing::debug!(%reason, "no product through matrices"));
-        return Some(Ok(Prepared::Stages(Box::new(plan.ok()?))));
+        return Some(Ok(ReadyCandidate::Stages(Box::new(plan.ok()?))));
     };
     let recipe = tiling.recipe(problem, &shared.card)?;
     let code = recipe.launches.iter().map(|launch| {
@@ -317,5 +317,5 @@ fn prepare(shared: &Shared, problem: &Problem, choice: &Choice) -> Option<Result
         Ok((launch.source.clone(), cubin))
     });
     let code = code.collect::<Result<_>>();
-    Some(code.map(|code| Prepared::Code(recipe, code)))
+    Some(code.map(|code| ReadyCandidate::Code(recipe, code)))
 }
