@@ -89,6 +89,14 @@ pub(super) fn own_order(operand: &Strided) -> PerMode<usize> {
     operand.fastest_first()
 }
 
+/// How many of the modes follow each other in a tensor, from the first on.
+pub(super) fn contiguous(modes: &[usize], extents: &[usize], tensor: &Strided) -> usize {
+    let follows = |pair: &&[usize]| {
+        tensor.strides[pair[0]] * extents[pair[0]] as isize == tensor.strides[pair[1]]
+    };
+    modes.len().min(1) + modes.windows(2).take_while(follows).count()
+}
+
 /// The largest power of two that divides `number` and is at most `limit`, itself a power of two.
 pub(super) fn power_of_two_in(number: usize, limit: usize) -> usize {
     1 << (number | limit).trailing_zeros()

@@ -36,7 +36,6 @@ pub(in crate::backend::cuda) struct SparseTiling {
     /// For SpMV without popular columns: whether to look for [`Motifs`].
     pub(super) motifs: bool,
     /// For SpMM: whether to [sweep](TaskList::sweep) the columns.
-    #[serde(default)]
     pub(super) sweep: bool,
     /// Whether the kernels take the length of a dense row as an argument, and so serve many lengths.
     #[serde(skip)]

@@ -48,7 +48,6 @@ struct BlockSchedule {
     /// Whether sums pass through shared memory on their way out.
     staged: bool,
     /// Whether they are then written in aligned chunks; see realign.cuh.
-    #[serde(default)]
     realigned: bool,
     /// Slots in the ring of input boxes.
     stages: usize,

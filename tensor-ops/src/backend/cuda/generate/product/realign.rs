@@ -2,6 +2,7 @@
 
 use super::BlockSchedule;
 use super::shape::{OUT, ProductShape};
+use crate::backend::cuda::generate::boxes::contiguous;
 use crate::backend::cuda::generate::header::Header;
 use crate::ir::problem::{PerMode, Strided};
 
@@ -34,12 +35,10 @@ impl RunLayout {
     pub(super) fn new(shape: &ProductShape<'_>, gap: usize) -> Self {
         let (problem, modes) = (shape.product.problem, &shape.product.orders[OUT]);
         let (out, extents, lengths) = (&problem.out, &problem.extents, shape.lengths);
-        let continues = |pair: &&[usize]| {
-            let (fast, slow) = (pair[0], pair[1]);
-            lengths[fast] == extents[fast]
-                && out.strides[fast] * extents[fast] as isize == out.strides[slow]
-        };
-        let inner = 1 + modes.windows(2).take_while(continues).count();
+        let whole = modes
+            .iter()
+            .take_while(|&&mode| lengths[mode] == extents[mode]);
+        let inner = contiguous(modes, extents, out).min(whole.count() + 1);
         let (chunk, mut span) = (16 / out.dtype.size(), 1);
         let mut strides = PerMode::from_elem(0, lengths.len());
         for (level, &mode) in modes.iter().enumerate() {

@@ -3,6 +3,7 @@
 use cuda_safe::{MappedElement, TensorMap};
 
 use super::WarpgroupTiling;
+use crate::backend::cuda::generate::boxes::contiguous;
 use crate::ir::problem::{Contraction, PerMode, Strided};
 
 /// Some modes that are counted as one index, of which the first few make a run.
@@ -35,14 +36,6 @@ pub(super) struct ProductGeometry<'a> {
     pub(super) sides: [MappedSide<'a>; 2],
     pub(super) depth: ModeList,
     pub(super) batch: ModeList,
-}
-
-/// How many of the modes follow each other in a tensor, from the first on.
-fn contiguous(modes: &[usize], extents: &[usize], tensor: &Strided) -> usize {
-    let follows = |pair: &&[usize]| {
-        tensor.strides[pair[0]] * extents[pair[0]] as isize == tensor.strides[pair[1]]
-    };
-    modes.len().min(1) + modes.windows(2).take_while(follows).count()
 }
 
 impl ModeList {
