@@ -14,6 +14,7 @@ Other options, such as --nocapture or --test-threads=1, go to each test program.
   GPU_TEST_TIMEOUT   seconds that one test program may take (default: 300)
   PYTHON             the interpreter with PyTorch, CuPy and JAX, for the DLPack check (default: python3)
   SANITIZER_FLAGS    more options for compute-sanitizer
+  TENSOR_OPS_CACHE   the tests' cache folder (default: an empty one)
 END
 }
 
@@ -60,8 +61,11 @@ if [[ -n $tool ]]; then
     selection+=(--skip=heavy)
 fi
 
-log=$(mktemp) || exit
-trap 'rm -f "$log"' EXIT
+scratch=$(mktemp -d) || exit
+trap 'rm -rf "$scratch"' EXIT
+log=$scratch/log
+# With a stored winner, a test of tuning would tune nothing.
+export TENSOR_OPS_CACHE=${TENSOR_OPS_CACHE:-$scratch/cache}
 selected=0 passed=0 problems=()
 shopt -s nullglob
 

@@ -2,6 +2,7 @@
 //!
 //! Worker threads compile candidates while this one checks and times them.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -29,8 +30,17 @@ const PATIENCE: usize = 10;
 /// The part of the budget by which compiling should end, to leave time for the finalists.
 const SEARCH_SHARE: f64 = 0.9;
 
+/// cuTENSOR's other products can have twice the error of its default plan, so they must be clearly faster.
+fn handicap(choice: &Choice) -> f64 {
+    match choice {
+        Choice::Cutensor(Variant::Default) | Choice::Generated(_) | Choice::Packed { .. } => 1.0,
+        Choice::Cutensor(_) | Choice::Matrices { .. } => 1.04,
+    }
+}
+
 /// A plan that gave the right result.
 struct Contestant {
+    /// With its [`handicap`].
     seconds: f64,
     choice: Choice,
     plan: CudaPlan,
@@ -142,7 +152,9 @@ impl Tuner<'_> {
                 let done = done.clone();
                 let work = move || {
                     let start = Instant::now();
-                    let code = prepare(shared, problem, &candidate.1);
+                    // The search would wait for ever for a worker that sent nothing.
+                    let prepared = AssertUnwindSafe(|| prepare(shared, problem, &candidate.1));
+                    let code = panic::catch_unwind(prepared).unwrap_or(None);
                     // Nobody listens after a failure of the device.
                     let _ = done.send((candidate, code, start.elapsed()));
                 };
@@ -264,7 +276,7 @@ impl Tuner<'_> {
             self.fruitless + 1
         };
         self.leaders.push(Contestant {
-            seconds,
+            seconds: seconds * handicap(&choice),
             choice,
             plan,
             code,
@@ -286,7 +298,7 @@ impl Tuner<'_> {
             let mut totals = [0.0; FINALISTS];
             for _ in 0..3 {
                 for (total, entry) in totals.iter_mut().zip(&self.leaders) {
-                    *total += self.trial.time(&entry.plan, FINAL_SPAN)?;
+                    *total += handicap(&entry.choice) * self.trial.time(&entry.plan, FINAL_SPAN)?;
                 }
                 if self.spent(Duration::ZERO) > 1.0 {
                     break;

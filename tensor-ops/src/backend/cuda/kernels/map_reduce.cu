@@ -6,7 +6,7 @@
 //
 // Sums are repeatable, since their order is fixed: each thread adds up its own points, then the
 // block adds up its threads. With SPLITS > 1, blocks share a long sum and write partial results,
-// which a second launch adds up.
+// which a second launch adds up. A LONG sum adds up each step's points apart, which rounds less.
 //
 // problem.h numbers the operands with INPUTS(X) and OUTPUTS(X), and its EXPRESSION defines each
 // value##n from `scalars`, and from the values that each reader##n and output##n holds.
@@ -21,6 +21,7 @@
 #include "tile.cuh"
 
 constexpr int VECTOR = Lead::VECTOR, PASSES = Lead::PASSES;
+constexpr bool LONG = STEPS / SPLITS > 4;
 
 template <class Strided>
 struct Input {
@@ -73,6 +74,7 @@ struct Output<Strided, false> : Input<Strided> {
         scatter<Strided::PACKED>(tensor + base + Offset(Strided::pass(pass).global), Offset(Strided::axis(0).stride), this->held[pass]);
     }
 
+    INLINE void end_step() {}
     INLINE void finish(T*, unsigned, unsigned, const Scalars&) {}
 };
 
@@ -80,22 +82,31 @@ struct Output<Strided, false> : Input<Strided> {
 template <class Strided>
 struct Output<Strided, true> {
     using T = typename Strided::Element;
-    Pack<Compute, VECTOR> sums[PASSES];
+    Pack<Compute, VECTOR> sums[PASSES], recent[PASSES];
 
-    INLINE Output() {
+    static INLINE void clear(Pack<Compute, VECTOR> (&totals)[PASSES]) {
         UNROLL for (int pass = 0; pass < PASSES; pass++) {
-            UNROLL for (int lane = 0; lane < VECTOR; lane++) sums[pass].at[lane] = Strided::identity();
+            UNROLL for (int lane = 0; lane < VECTOR; lane++) totals[pass].at[lane] = Strided::identity();
         }
     }
 
-    INLINE void start_step(const T*, unsigned, unsigned) {}
+    INLINE Output() { clear(sums); }
+
+    INLINE void start_step(const T*, unsigned, unsigned) { clear(recent); }
 
     INLINE void take(int pass, int lane, Compute value, const Scalars&) {
-        Compute& sum = sums[Lead::pass(pass).home].at[lane];
+        Compute& sum = (LONG ? recent : sums)[Lead::pass(pass).home].at[lane];
         sum = Strided::join(sum, value);
     }
 
     INLINE void end_pass(T*, int) {}
+
+    INLINE void end_step() {
+        UNROLL for (int pass = 0; pass < PASSES * LONG; pass++) {
+            if (Lead::pass(pass).home != pass) continue;
+            UNROLL for (int lane = 0; lane < VECTOR; lane++) sums[pass].at[lane] = Strided::join(sums[pass].at[lane], recent[pass].at[lane]);
+        }
+    }
 
     // Lead's shared strides put the PARTIALS of each element in one row, which TEAM lanes add up.
     INLINE void finish(T* tensor, unsigned tile, unsigned split, const Scalars& scalars) {
@@ -132,6 +143,7 @@ struct Output<Strided, true> {
 #define START_STEP(n) output##n.start_step(out##n, tile, step);
 #define TAKE(n) output##n.take(pass, lane, value##n, scalars);
 #define END_PASS(n) output##n.end_pass(out##n, pass);
+#define END_STEP(n) output##n.end_step();
 #define FINISH(n) output##n.finish(out##n, tile, split, scalars);
 
 KERNEL(THREADS, BLOCKS_PER_MULTIPROCESSOR)
@@ -158,6 +170,7 @@ run(INPUTS(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER) Scalars scalars) {
             }
             OUTPUTS(END_PASS)
         }
+        OUTPUTS(END_STEP)
     }
     OUTPUTS(FINISH)
 }
