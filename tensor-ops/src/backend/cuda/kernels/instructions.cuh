@@ -96,18 +96,23 @@ INLINE float round_to_tf32(float value) {
 }
 
 // Starts copying 4, 8 or 16 bytes to shared memory. Unless `valid`, it reads nothing and writes zeros.
-template <int BYTES>
+// 16 bytes bypass the first-level cache unless CACHED. WHOLE_LINE brings all their 128 to the second.
+template <int BYTES, bool CACHED = false, bool WHOLE_LINE = false>
 INLINE void copy_async(void* to, const void* from, bool valid) {
     const int read = valid ? BYTES : 0;
-#define COPY_ASYNC(cache, type, registers)                                                                    \
-    asm volatile(FROM_80 "cp.async." cache ".shared.global [%0], [%1], %2, %3;"                               \
+#define COPY_ASYNC(space, type, registers)                                                                    \
+    asm volatile(FROM_80 "cp.async." space " [%0], [%1], %2, %3;"                                             \
                  BEFORE_80 "{ .reg .pred p; .reg .b32 t<4>; setp.ne.b32 p, %3, 0;"                            \
                  BEFORE_80 "mov.b32 t0, 0; mov.b32 t1, 0; mov.b32 t2, 0; mov.b32 t3, 0;"                      \
                  BEFORE_80 "@p ld.global" type " " registers ", [%1]; st.shared" type " [%0], " registers "; }" \
                  ::"r"(shared_address(to)), "l"(from), "n"(BYTES), "r"(read))
-    if constexpr (BYTES == 16) COPY_ASYNC("cg", ".v4.b32", "{t0, t1, t2, t3}");
-    else if constexpr (BYTES == 8) COPY_ASYNC("ca", ".v2.b32", "{t0, t1}");
-    else COPY_ASYNC("ca", ".b32", "t0");
+#define COPY_BYTES(hint)                                                                                      \
+    if constexpr (BYTES == 4) COPY_ASYNC("ca.shared.global" hint, ".b32", "t0");                              \
+    else if constexpr (BYTES == 8) COPY_ASYNC("ca.shared.global" hint, ".v2.b32", "{t0, t1}");                \
+    else if constexpr (CACHED) COPY_ASYNC("ca.shared.global" hint, ".v4.b32", "{t0, t1, t2, t3}");            \
+    else COPY_ASYNC("cg.shared.global" hint, ".v4.b32", "{t0, t1, t2, t3}")
+    if constexpr (WHOLE_LINE) { COPY_BYTES(".L2::128B"); }
+    else { COPY_BYTES(""); }
 }
 
 // Closes a group of copies.

@@ -108,7 +108,7 @@ INLINE void fetch(T* shared, const T* tensor, unsigned tile, unsigned step) {
     if constexpr (Strided::ASYNC) {
         UNROLL for (int pass = 0; pass < Strided::PASSES; pass++) {
             const auto place = walk.at(pass);
-            if (place.in_box) copy_async<VECTOR * sizeof(T)>(shared + place.shared, tensor + place.global, place.in_tensor);
+            if (place.in_box) copy_async<VECTOR * sizeof(T), Strided::CACHED, Strided::WHOLE_LINE>(shared + place.shared, tensor + place.global, place.in_tensor);
         }
     } else {
         // The loads of a batch go first, so that they are in flight together.

@@ -137,7 +137,7 @@ inline void require_aligned(const void* pointer, int bytes) {
     }
 }
 
-template <int BYTES>
+template <int BYTES, bool CACHED = false, bool WHOLE_LINE = false>
 inline void copy_async(void* to, const void* from, bool valid) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
     require_aligned(to, BYTES);

@@ -187,7 +187,9 @@ impl<'a> Ordered<'a> {
     /// if it splits the sum.
     fn tiling(&self, card: &Card, threads: usize, bytes: usize, waves: usize) -> Option<MapTiling> {
         let extents = &self.problem.extents;
-        let each = (bytes / self.widest()?).clamp(1, 16 * self.vector(extents));
+        // Boxes of single bytes would otherwise take too many registers.
+        let most = (16 * self.vector(extents)).min(64).min((1 << 14) / threads);
+        let each = (bytes / self.widest()?).clamp(1, most);
         // A small problem gets smaller boxes, to reach every multiprocessor.
         let share = extents.iter().map(|&extent| extent as f64).product::<f64>()
             / card.multiprocessors as f64;

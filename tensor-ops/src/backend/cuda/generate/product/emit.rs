@@ -115,7 +115,13 @@ impl Design {
             .unwrap_or(if per_unit <= 200 { 4 } else { 1 })
     }
 
-    fn header(&self, shape: &ProductShape<'_>, schedule: BlockSchedule, boxes: &Boxes) -> String {
+    fn header(
+        &self,
+        shape: &ProductShape<'_>,
+        schedule: BlockSchedule,
+        boxes: &Boxes,
+        card: &Card,
+    ) -> String {
         let Self {
             engine,
             out,
@@ -188,6 +194,7 @@ impl Design {
             fixed.is_some_and(|fixed| fixed.swapped != product.swapped),
         );
 
+        let is_cached = occupancy.suits_first_cache(shape, blocks, card);
         let mut shared_start = 0;
         for (side, name) in [(ROWS, "A"), (COLUMNS, "B")] {
             let (input, [batch, free, depth]) = (&layout.inputs[side], layout.inputs[side].pitches);
@@ -195,6 +202,12 @@ impl Design {
                 header
                     .operand(product.tensors[side])
                     .flag("ASYNC", input.asynchronous)
+                    .flag("CACHED", is_cached)
+                    // A neighbouring tile will soon want the rest of a line.
+                    .flag(
+                        "WHOLE_LINE",
+                        shape.runs[side].pieces_per_byte(128) > 1.0 / 128.0,
+                    )
                     .flag("RESIDENT", blocks.keeps(side));
                 header
                     .number("SHARED_START", shared_start)
@@ -313,7 +326,7 @@ pub(in crate::backend::cuda::generate) fn recipe(
     let arguments = vec![Argument::Input(first), Argument::Input(1 - first)];
     let source = KernelSource {
         file: "contract.cu",
-        header: design.header(&shape, tiling.schedule, &boxes),
+        header: design.header(&shape, tiling.schedule, &boxes, card),
     };
     let launch = KernelLaunch {
         source,

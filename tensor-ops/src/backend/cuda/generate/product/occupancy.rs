@@ -1,10 +1,15 @@
 //! What a tiling takes of a multiprocessor, and so how its blocks fill the card.
 
-use super::BlockSchedule;
 use super::engine::Engine;
 use super::layout::result_type;
 use super::shape::{BATCH, COLUMNS, DEPTH, OUT, ProductShape, ROWS};
+use super::{BlockSchedule, BlockWork};
 use crate::backend::cuda::generate::card::{Card, Cores};
+use crate::ir::problem::Problem;
+
+/// The bytes of the first-level cache that shared memory cannot take, and the steps in which it takes the rest.
+const LEAST_FIRST_CACHE: usize = 28 << 10;
+const SHARED_STEP: usize = 32 << 10;
 
 /// What depends on the exact layout. The search guesses it; a [`SharedLayout`](super::layout::SharedLayout) counts it.
 #[derive(Clone, Copy, Debug)]
@@ -160,5 +165,30 @@ impl Occupancy {
             blocks_per_multiprocessor,
             blocks,
         })
+    }
+
+    /// Whether copies should pass through the first-level cache, which joins their requests to the second.
+    /// That saves up to a fifth where memory limits, and costs up to half if the lines in flight crowd it.
+    pub(super) fn suits_first_cache(
+        &self,
+        shape: &ProductShape<'_>,
+        work: BlockWork,
+        card: &Card,
+    ) -> bool {
+        let (problem, blocks) = (shape.product.problem, self.blocks_per_multiprocessor);
+        let (mut wanted, mut lines) = (0.0, 0.0);
+        for side in [ROWS, COLUMNS]
+            .into_iter()
+            .filter(|&side| !work.keeps(side))
+        {
+            let boxes = blocks * (self.slots[side].max(2) - 1);
+            let bytes = (boxes * shape.input_elements(side) * shape.product.dtype().size()) as f64;
+            wanted += bytes;
+            lines += bytes * 128.0 * shape.runs[side].pieces_per_byte(128);
+        }
+        let spare = (card.shared_bytes + 1024).saturating_sub(blocks * (self.shared_bytes + 1024));
+        let room = (LEAST_FIRST_CACHE + spare / SHARED_STEP * SHARED_STEP) as f64;
+        let [memory, math] = card.floors(&Problem::Contraction(problem.clone()));
+        memory > math && lines < 4.0 * room && 1.6 * (lines - wanted) < room
     }
 }
