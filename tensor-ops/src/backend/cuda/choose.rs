@@ -139,7 +139,8 @@ fn vendor_pace(card: &Card, problem: &Problem) -> f64 {
         return 1.0;
     }
     if is_vendors_best(card, problem) {
-        return 0.9;
+        // The model errs by about this much there, and cuTENSOR's time hardly varies.
+        return 0.84;
     }
     if !card.has_warpgroups(own) || memory.max(math) < 2e-6 {
         return if math > memory.max(LARGE) { 1.0 } else { 1.2 };

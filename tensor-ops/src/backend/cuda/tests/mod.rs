@@ -187,6 +187,33 @@ fn sdk_a_long_sum_is_added_in_blocks() {
 }
 
 #[test]
+#[ignore = "needs a C++ compiler"]
+fn sdk_a_reduction_of_many_steps_matches_a_plain_loop() {
+    for expression in ["ab,ba->", "ab,b->a"] {
+        let problem = problems::packed(expression, &[9, 40_003], DType::F32, Precision::Full);
+        let recipe = recipes(&problem, &Card::example((9, 0), 1), Breadth::Many)
+            .find(|recipe| recipe.summary == "reduction")
+            .unwrap();
+        emulate::check(&problem, &recipe, &mut StdRng::seed_from_u64(0), 0.0).unwrap();
+    }
+}
+
+#[test]
+fn only_memory_bound_tiles_pass_through_the_first_cache() {
+    let is_cached = |expression, extents: &[usize]| {
+        let problem = problems::packed(expression, extents, DType::C64, Precision::Full);
+        recipes(&problem, &Card::example((9, 0), 132), Breadth::Best)
+            .find(|recipe| recipe.summary.starts_with("tiles"))
+            .is_some_and(|recipe| recipe.launches[0].source.header.contains("CACHED = true"))
+    };
+    assert!(is_cached(
+        "fgbd,abcde->afcge",
+        &[32, 2, 1 << 19, 2, 2, 2, 2]
+    ));
+    assert!(!is_cached("ac,cb->ab", &[4096; 3]));
+}
+
+#[test]
 fn every_problem_has_a_recipe_that_fits_the_card() {
     for seed in 0..64 {
         let (dtype, precision) = TYPES[seed % TYPES.len()];
