@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-/// Every word `NAME=NUMBER` of a program's output.
+/// Every word `NAME=NUMBER` of a program's output, and as `process` the seconds from its start to its exit.
 pub(crate) struct Figures(BTreeMap<String, f64>);
 
 impl Figures {
@@ -35,24 +35,26 @@ pub(crate) fn run(command: &mut Command, timeout: u64) -> Result<Figures> {
         child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let status = loop {
         if let Some(status) = child.try_wait()? {
-            break status;
+            break Some(status);
         } else if start.elapsed().as_secs() >= timeout {
             child.kill().and_then(|()| child.wait())?;
-            bail!("it ran for over {timeout} s");
+            break None;
         }
         std::thread::sleep(Duration::from_millis(10));
     };
-    log.rewind().and_then(|()| log.read_to_string(&mut text))?;
-    ensure!(
-        status.success(),
-        "{status}: {}",
-        text.lines().last().unwrap_or_default()
+    let process = (
+        "process".to_owned(),
+        start.elapsed().as_millis() as f64 / 1e3,
     );
+    log.rewind().and_then(|()| log.read_to_string(&mut text))?;
+    let last = text.lines().last().unwrap_or("no output");
+    let status = status.with_context(|| format!("it ran for over {timeout} s: {last}"))?;
+    ensure!(status.success(), "{status}: {last}");
     let pairs = text
         .split_whitespace()
         .filter_map(|word| word.split_once('='));
     let figures = pairs.filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?)));
-    Ok(Figures(figures.collect()))
+    Ok(Figures(figures.chain([process]).collect()))
 }
 
 /// The hardware and the libraries.

@@ -85,8 +85,8 @@ fn checked(figures: &Figures, expected: f64, tolerance: f64) -> Result<(Measurem
         (check - expected).abs() <= tolerance,
         "wrong result: {check}, not {expected}"
     );
-    let parts =
-        ["setup", "compiling"].map(|part| Some(format!("{part} {} s", figures.get(part).ok()?)));
+    let parts = ["setup", "compiling", "process"]
+        .map(|part| Some(format!("{part} {} s", figures.get(part).ok()?)));
     let route = Some(Vec::from_iter(parts.into_iter().flatten()).join(", "));
     let (ms, details) = (
         1e3 * figures.get("seconds")?,
