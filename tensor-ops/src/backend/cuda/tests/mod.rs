@@ -202,9 +202,10 @@ fn sdk_a_reduction_of_many_steps_matches_a_plain_loop() {
 fn only_memory_bound_tiles_pass_through_the_first_cache() {
     let is_cached = |expression, extents: &[usize]| {
         let problem = problems::packed(expression, extents, DType::C64, Precision::Full);
-        recipes(&problem, &Card::example((9, 0), 132), Breadth::Best)
+        let recipe = recipes(&problem, &Card::example((9, 0), 132), Breadth::Best)
             .find(|recipe| recipe.summary.starts_with("tiles"))
-            .is_some_and(|recipe| recipe.launches[0].source.header.contains("CACHED = true"))
+            .unwrap();
+        recipe.launches[0].source.header.contains("CACHED = true")
     };
     assert!(is_cached(
         "fgbd,abcde->afcge",
