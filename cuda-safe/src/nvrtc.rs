@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, ptr};
 
 use crate::locate::{self, Nvrtc};
@@ -14,12 +13,18 @@ type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetIntegers = unsafe extern "C" fn(*mut c_int) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
-type Callback = extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+type Callback = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
 
-static CANCELLED: AtomicBool = AtomicBool::new(false);
+/// The status of a compilation that its callback stopped.
+const CANCELLED: c_int = 16;
 
-extern "C" fn is_cancelled(_: *mut c_void, _: *mut c_void) -> c_int {
-    CANCELLED.load(Ordering::Relaxed).into()
+/// # Safety
+///
+/// `signal` points to a live `OnceLock<()>`.
+unsafe extern "C" fn is_cancelled(signal: *mut c_void, _: *mut c_void) -> c_int {
+    // SAFETY: the caller vouches for it.
+    let signal = unsafe { &*signal.cast::<OnceLock<()>>() };
+    signal.get().is_some().into()
 }
 
 /// NVRTC, which needs no GPU and no toolkit. Threads may compile at the same time.
@@ -139,12 +144,6 @@ impl Compiler {
         }
     }
 
-    /// Makes this process's compilations fail from now on, those under way included. It is for a
-    /// process that is exiting. NVRTC before 12.8 ignores it.
-    pub fn cancel_all() {
-        CANCELLED.store(true, Ordering::Relaxed);
-    }
-
     /// The file that was loaded.
     pub fn path(&self) -> &Path {
         &self.library.path
@@ -166,6 +165,36 @@ impl Compiler {
         headers: &[(&str, &str)],
         options: &[&str],
         compute_capability: (u32, u32),
+    ) -> Result<Cubin> {
+        self.run(source, headers, options, compute_capability, None)
+    }
+
+    /// As [`compile`](Self::compile), but it fails soon after `cancel` is set. NVRTC before 12.8 cannot
+    /// be cancelled.
+    ///
+    /// It bypasses the cache that NVRTC shares with the driver. A cancelled compilation can leave
+    /// half-optimised code there, on which later ones in any process do not finish.
+    #[doc(alias = "nvrtcSetFlowCallback")]
+    pub fn compile_cancellable(
+        &self,
+        source: &str,
+        headers: &[(&str, &str)],
+        options: &[&str],
+        compute_capability: (u32, u32),
+        cancel: &OnceLock<()>,
+    ) -> Result<Cubin> {
+        let uncached = (self.version() >= (12, 9)).then_some("--no-cache");
+        let options = Vec::from_iter(options.iter().copied().chain(uncached));
+        self.run(source, headers, &options, compute_capability, Some(cancel))
+    }
+
+    fn run(
+        &self,
+        source: &str,
+        headers: &[(&str, &str)],
+        options: &[&str],
+        compute_capability: (u32, u32),
+        cancel: Option<&OnceLock<()>>,
     ) -> Result<Cubin> {
         let architecture = format!(
             "--gpu-architecture=sm_{}{}",
@@ -200,12 +229,19 @@ impl Compiler {
         };
         self.check("nvrtcCreateProgram", status, &[])?;
         // SAFETY: the program is alive and this thread's alone until it is destroyed, last. The
-        // array holds `option_count` strings, and the image is NVRTC's own whole output.
+        // array holds `option_count` strings, and the image is NVRTC's own whole output. The
+        // callback only reads `cancel`, which outlives the program and is never unset meanwhile.
         unsafe {
-            if let Some(set_callback) = self.set_callback {
-                set_callback(program, is_cancelled, ptr::null_mut());
+            let cancel = cancel.zip(self.set_callback);
+            if let Some((signal, set_callback)) = cancel {
+                let signal = ptr::from_ref(signal).cast_mut().cast();
+                set_callback(program, is_cancelled, signal);
             }
-            let status = (self.compile)(program, option_count, options.as_ptr());
+            let status = match (self.compile)(program, option_count, options.as_ptr()) {
+                // Some of its passes may have been skipped.
+                0 if cancel.is_some_and(|(signal, _)| signal.get().is_some()) => CANCELLED,
+                status => status,
+            };
             let log = self
                 .fetch("nvrtcGetProgramLog", program, self.log)
                 .unwrap_or_default();

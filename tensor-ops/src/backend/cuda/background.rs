@@ -9,6 +9,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::OnceLock;
 use std::{process, thread};
 
 use cuda_safe::Compiler;
@@ -23,16 +24,16 @@ struct Queue {
     /// The process in which the thread runs, if it does. A forked child has no such thread.
     worker: Option<u32>,
     warm: bool,
-    exiting: bool,
 }
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
     jobs: VecDeque::new(),
     worker: None,
     warm: false,
-    exiting: false,
 });
 static PROGRESS: Condvar = Condvar::new();
+/// Set when the process exits. It cancels every compile.
+pub(super) static EXITING: OnceLock<()> = OnceLock::new();
 
 /// Waits until the thread has ended, or `enough` holds.
 fn wait(enough: fn(&Queue) -> bool) {
@@ -64,8 +65,7 @@ fn stop_at_exit() {
         safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
     extern "C" fn stop() {
-        QUEUE.lock().exiting = true;
-        Compiler::cancel_all();
+        EXITING.get_or_init(|| ());
         finish();
     }
     atexit(stop);
@@ -75,7 +75,7 @@ fn stop_at_exit() {
 pub(super) fn submit(job: impl FnOnce() + Send + 'static) -> bool {
     outlast_warm_up();
     let mut queue = QUEUE.lock();
-    if queue.worker.is_none() && !queue.exiting {
+    if queue.worker.is_none() && EXITING.get().is_none() {
         stop_at_exit();
         let thread = thread::Builder::new().name("tensor-ops compiler".to_owned());
         queue.worker = thread
@@ -97,11 +97,11 @@ fn work() {
     {
         stop_at_exit();
         // A job meets the same failure, and reports it.
-        let _ = compiler.compile(WARM_UP, &[], &[], (8, 0));
+        let _ = compiler.compile_cancellable(WARM_UP, &[], &[], (8, 0), &EXITING);
     }
     let mut queue = QUEUE.lock();
     queue.warm = true;
-    while !queue.exiting {
+    while EXITING.get().is_none() {
         stop_at_exit();
         PROGRESS.notify_all();
         let Some(job) = queue.jobs.pop_front() else {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use cuda_safe::{Compiler, Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
 
+use super::background::EXITING;
 use super::generate::{FILES, KernelSource};
 use super::store::{Key, Store};
 use crate::base::Cache;
@@ -48,7 +49,7 @@ pub(super) fn compile(
     };
     let options = Vec::from_iter(OPTIONS.into_iter().chain(particular));
     let text = format!("#include \"{}\"\n", source.file);
-    compiler.compile(&text, &headers, &options, capability)
+    compiler.compile_cancellable(&text, &headers, &options, capability, &EXITING)
 }
 
 #[derive(Default)]

@@ -1,8 +1,9 @@
 //! A process that exits while NVRTC compiles in the background.
 
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use cuda_safe::Compiler;
 
@@ -46,4 +47,43 @@ fn sdk_a_process_exits_cleanly_during_a_background_compile() {
         cancelled |= output.stderr.starts_with(b"cancelled");
     }
     assert!(cancelled, "no child was compiling when it exited");
+}
+
+/// Whatever a cancelled compile stored there, later processes would read.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_a_cancellable_compile_stores_nothing_in_the_drivers_cache() {
+    const NAME: &str = "gpu_a_cancellable_compile_stores_nothing_in_the_drivers_cache";
+    const SOURCE: &str = "__global__ void run(float* x) { *x += 1; }";
+    let compiler = Compiler::load().unwrap();
+    match env::var("CANCELLABLE").as_deref() {
+        Ok("true") => {
+            let cancel = OnceLock::new();
+            let compile = || compiler.compile_cancellable(SOURCE, &[], &[], (8, 0), &cancel);
+            compile().unwrap();
+            cancel.set(()).unwrap();
+            assert_eq!(compile().is_err(), compiler.version() >= (12, 8));
+        }
+        Ok(_) => drop(compiler.compile(SOURCE, &[], &[], (8, 0)).unwrap()),
+        Err(_) => {
+            let stores = |cancellable: bool| {
+                let cache = tempfile::tempdir().unwrap();
+                let output = Command::new(env::current_exe().unwrap())
+                    .args([NAME, "--ignored"])
+                    .env("CANCELLABLE", cancellable.to_string())
+                    .env("CUDA_CACHE_PATH", cache.path())
+                    .env_remove("CUDA_CACHE_DISABLE")
+                    .output()
+                    .unwrap();
+                assert!(output.status.success(), "{output:?}");
+                // Its entries are in folders, beside an index.
+                let mut entries = fs::read_dir(cache.path()).unwrap();
+                entries.any(|entry| entry.unwrap().path().is_dir())
+            };
+            assert_eq!(
+                [true, false].map(stores),
+                [false, compiler.version() >= (12, 9)]
+            );
+        }
+    }
 }
