@@ -29,12 +29,18 @@ fn log2(x: Symbol<'_>) -> Symbol<'_> {
     x.map(UnaryOp::Ln) * x.like(std::f64::consts::LOG2_E)
 }
 
-/// `x · 2^(power · exponent)`
-fn scaled<'p>(pass: &'p Pass, x: &View, exponent: Symbol<'p>, power: f64) -> Symbol<'p> {
-    pass.read(x)
-        * exponent
-            .like(2.0)
-            .with(BinaryOp::Power, exponent * exponent.like(power))
+/// `x · 2^exponent`, with an exponent for each matrix. The powers have a pass of their own, so that they are
+/// taken once and as real numbers.
+fn scaled(
+    builder: &mut dyn Builder,
+    x: &View,
+    exponent: impl for<'p> Fn(&'p Pass) -> Symbol<'p>,
+) -> Result<View> {
+    let factor = builder.map(|pass| {
+        let exponent = exponent(pass);
+        exponent.like(2.0).with(BinaryOp::Power, exponent)
+    })?;
+    builder.map(|pass| pass.read(x) * pass.read(&factor))
 }
 
 /// It computes in double precision, since the squarings multiply every error.
@@ -45,7 +51,7 @@ pub(super) fn exponential(builder: &mut dyn Builder, given: &View) -> Result<Vie
     let a = builder.map(|pass| pass.read(given).cast(given.dtype.widest(DType::F64)))?;
     let size = norm(builder, &a)?;
     let most = builder.map(|pass| count(log2(pass.read(&size))))?;
-    let small = builder.map(|pass| scaled(pass, &a, pass.read(&most), -1.0))?;
+    let small = scaled(builder, &a, |pass| pass.read(&most).map(UnaryOp::Negate))?;
     let square = builder.matmul(&small, &small)?;
     let fourth = builder.matmul(&square, &square)?;
     let sixth = builder.matmul(&fourth, &square)?;
@@ -61,11 +67,14 @@ pub(super) fn exponential(builder: &mut dyn Builder, given: &View) -> Result<Vie
     })?;
     let mut powers = vec![builder.identity(&a)?];
     for (x, power) in [(&square, 2.0), (&fourth, 4.0), (&sixth, 6.0)] {
-        powers.push(
-            builder.map(|pass| scaled(pass, x, pass.read(&most) - pass.read(&halvings), power))?,
-        );
+        powers.push(scaled(builder, x, |pass| {
+            let spared = pass.read(&most) - pass.read(&halvings);
+            spared * spared.like(power)
+        })?);
     }
-    let a = builder.map(|pass| scaled(pass, &a, pass.read(&halvings), -1.0))?;
+    let a = scaled(builder, &a, |pass| {
+        pass.read(&halvings).map(UnaryOp::Negate)
+    })?;
 
     // The terms of the numerator with even and with odd powers, the latter without one factor `a`.
     let mut parts = Vec::new();
