@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::sync::Arc;
-use std::thread;
+use std::sync::{Arc, mpsc};
+use std::{iter, thread};
 
 use cuda_safe::{Cubin, Device, Kernel, Module};
 use parking_lot::Mutex;
@@ -82,18 +82,17 @@ type ModuleKey = (&'static str, usize);
 
 /// The modules that most programs need, the commonest first.
 fn common() -> Vec<Ptx> {
-    let formulas = interpret::BUILDS.iter().map(|build| build.ptx);
+    // The build that computes everything takes twice as long as any other, and is seldom needed.
+    let [small @ .., _] = &interpret::BUILDS;
+    let formulas = small.iter().map(|build| build.ptx);
     let products = product::MODULES
         .into_iter()
         .filter(|ptx| ptx.name.contains("_f64_"));
-    let (usual, rare): (Vec<_>, _) = (formulas.chain(products)).partition(|ptx| {
-        !["c64", "any", "single"]
-            .iter()
-            .any(|part| ptx.name.contains(part))
-    });
+    let (usual, rare): (Vec<_>, _) =
+        (formulas.chain(products)).partition(|ptx| !ptx.name.contains("c64"));
     let others = [series::MODULE]
         .into_iter()
-        .chain(lines::MODULES[..9].iter().copied());
+        .chain(lines::MODULES[..10].iter().copied());
     #[cfg(feature = "linalg")]
     let others = others.chain(super::linalg::modules());
     let others = others
@@ -121,26 +120,30 @@ impl Shipped {
         CString::new(text).expect("PTX is text")
     }
 
-    /// Has the other cores compile common modules for as long as `work` takes on this one. Each finishes
-    /// the module that it has begun, so no thread outlives the call.
+    /// Has the other cores compile common modules for as long as `work` takes on this one, or their first
+    /// modules do, which are the slowest. Each finishes what it has begun, so no thread outlives the call.
     pub(super) fn compile_during<R>(&self, work: impl FnOnce() -> R) -> R {
         let queue = Mutex::new(common().into_iter());
         let next = || queue.lock().next();
-        let compile = || {
+        let compile = |mut in_first_round: Option<mpsc::Sender<()>>| {
             while let Some(ptx) = next() {
                 // The first use of the module meets the same failure, and reports it.
                 let Ok(cubin) = Cubin::from_ptx(&self.device, &self.text(ptx, RESIZABLE)) else {
                     break;
                 };
                 *self.progress(ptx, RESIZABLE).lock() = Progress::Compiled(cubin);
+                in_first_round.take();
             }
         };
         thread::scope(|scope| {
             let cores = thread::available_parallelism().map_or(1, usize::from);
-            for _ in 1..cores.min(16) {
-                let _ = thread::Builder::new().spawn_scoped(scope, compile);
+            let (token, first_round) = mpsc::channel();
+            for token in iter::repeat_n(token, cores.min(16) - 1) {
+                let _ = thread::Builder::new().spawn_scoped(scope, move || compile(Some(token)));
             }
             let result = work();
+            // Nothing is sent, so this returns once every token has been dropped.
+            let _ = first_round.recv();
             *queue.lock() = Vec::new().into_iter();
             result
         })
