@@ -47,6 +47,8 @@ impl Card {
     pub(in crate::backend::cuda) const LAUNCH: f64 = 2.5e-6;
     /// Operands smaller than this are read from memory once, however often blocks read them.
     pub(in crate::backend::cuda) const CACHED_BYTES: f64 = 24e6;
+    /// The shared memory that the system takes for each block, beyond what the block asks for.
+    pub(in crate::backend::cuda) const RESERVED_SHARED_BYTES: usize = 1024;
 
     pub(in crate::backend::cuda) fn new(properties: &DeviceProperties) -> Self {
         Self {

@@ -200,7 +200,8 @@ impl InterpreterTile {
             let bytes = slots
                 + 8 * tables
                 + 16 * (code.constants.len() + moves.len() + threads * code.totals.len());
-            let resident = (card.shared_bytes / (bytes + 1024)).min(RESIDENT) * multiprocessors;
+            let taken = bytes + Card::RESERVED_SHARED_BYTES;
+            let resident = (card.shared_bytes / taken).min(RESIDENT) * multiprocessors;
 
             let tiles = [0, 1].map(|group| groups.0[group].extent.div_ceil(lengths[group]));
             for group in (0..2).filter(|&group| !summed[group]) {

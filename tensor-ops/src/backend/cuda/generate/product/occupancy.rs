@@ -138,11 +138,10 @@ impl Occupancy {
         } else {
             inputs.max(friction.staging_bytes)
         };
-        // The system takes 1 KiB of each block's shared memory, beyond what a block may ask for.
-        let by_shared = (card.shared_bytes + 1024)
+        let by_shared = (card.shared_bytes + Card::RESERVED_SHARED_BYTES)
             / shared_bytes
                 .checked_next_multiple_of(128)?
-                .checked_add(1024)?;
+                .checked_add(Card::RESERVED_SHARED_BYTES)?;
         let blocks_per_multiprocessor = by_shared
             .min(engine.blocks_by_registers())
             .min(1536 / engine.threads)
@@ -186,7 +185,8 @@ impl Occupancy {
             wanted += bytes;
             lines += bytes * 128.0 * shape.runs[side].pieces_per_byte(128);
         }
-        let spare = (card.shared_bytes + 1024).saturating_sub(blocks * (self.shared_bytes + 1024));
+        let taken = blocks * (self.shared_bytes + Card::RESERVED_SHARED_BYTES);
+        let spare = (card.shared_bytes + Card::RESERVED_SHARED_BYTES).saturating_sub(taken);
         let room = (LEAST_FIRST_CACHE + spare / SHARED_STEP * SHARED_STEP) as f64;
         let [memory, math] = card.floors(&Problem::Contraction(problem.clone()));
         memory > math && lines < 4.0 * room && 1.6 * (lines - wanted) < room
