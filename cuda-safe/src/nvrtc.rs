@@ -172,8 +172,8 @@ impl Compiler {
     /// As [`compile`](Self::compile), but it fails soon after `cancel` is set. NVRTC before 12.8 cannot
     /// be cancelled.
     ///
-    /// It bypasses the cache that NVRTC shares with the driver. A cancelled compilation can leave
-    /// half-optimised code there, on which later ones in any process do not finish.
+    /// It bypasses the cache that NVRTC shares with the driver. So after one such compilation NVRTC has
+    /// registered all its exit handlers, and one that is registered next can cancel others before those run.
     #[doc(alias = "nvrtcSetFlowCallback")]
     pub fn compile_cancellable(
         &self,
@@ -238,7 +238,7 @@ impl Compiler {
                 set_callback(program, is_cancelled, signal);
             }
             let status = match (self.compile)(program, option_count, options.as_ptr()) {
-                // Some of its passes may have been skipped.
+                // It was set after NVRTC last asked.
                 0 if cancel.is_some_and(|(signal, _)| signal.get().is_some()) => CANCELLED,
                 status => status,
             };

@@ -1,9 +1,10 @@
 //! The thread that compiles in the background, and how a process exits while it does.
 //!
-//! `exit` runs NVRTC's static destructors, which crash a compile that is under way. It runs its
-//! handlers latest first, so ours is registered after NVRTC's: it cancels the compile and waits.
+//! `exit` runs NVRTC's static destructors, which crash or hang a compile that is under way. It runs
+//! its handlers latest first, so ours is registered after NVRTC's: it cancels the compile and waits.
 //! NVRTC registers more during its first compile, so the thread begins with a small one, and
-//! threads that use a device outlast that.
+//! threads that use a device outlast that. It must not come from the driver's cache, which would
+//! leave some of them for the next compile to register.
 
 #![allow(unsafe_code, reason = "registers an exit handler")]
 

@@ -15,6 +15,7 @@ use crate::{DType, Precision};
 const NAME: &str = "sdk_a_process_exits_cleanly_during_a_background_compile";
 /// Set in the child: the milliseconds after which it exits.
 const DELAY: &str = "EXIT_AFTER";
+const SOURCE: &str = "__global__ void run(float* x) { *x += 1; }";
 
 #[test]
 #[ignore = "needs cargo xtask sdk"]
@@ -49,41 +50,43 @@ fn sdk_a_process_exits_cleanly_during_a_background_compile() {
     assert!(cancelled, "no child was compiling when it exited");
 }
 
-/// Whatever a cancelled compile stored there, later processes would read.
+/// A warm-up that the driver's cache answers leaves exit handlers for the next compile to register.
 #[test]
 #[ignore = "needs a GPU"]
-fn gpu_a_cancellable_compile_stores_nothing_in_the_drivers_cache() {
-    const NAME: &str = "gpu_a_cancellable_compile_stores_nothing_in_the_drivers_cache";
-    const SOURCE: &str = "__global__ void run(float* x) { *x += 1; }";
+fn gpu_background_compiles_bypass_the_drivers_cache() {
+    const OWN_NAME: &str = "gpu_background_compiles_bypass_the_drivers_cache";
     let compiler = Compiler::load().unwrap();
-    match env::var("CANCELLABLE").as_deref() {
-        Ok("true") => {
-            let cancel = OnceLock::new();
-            let compile = || compiler.compile_cancellable(SOURCE, &[], &[], (8, 0), &cancel);
-            compile().unwrap();
-            cancel.set(()).unwrap();
-            assert_eq!(compile().is_err(), compiler.version() >= (12, 8));
-        }
-        Ok(_) => drop(compiler.compile(SOURCE, &[], &[], (8, 0)).unwrap()),
-        Err(_) => {
-            let stores = |cancellable: bool| {
-                let cache = tempfile::tempdir().unwrap();
-                let output = Command::new(env::current_exe().unwrap())
-                    .args([NAME, "--ignored"])
-                    .env("CANCELLABLE", cancellable.to_string())
-                    .env("CUDA_CACHE_PATH", cache.path())
-                    .env_remove("CUDA_CACHE_DISABLE")
-                    .output()
-                    .unwrap();
-                assert!(output.status.success(), "{output:?}");
-                // Its entries are in folders, beside an index.
-                let mut entries = fs::read_dir(cache.path()).unwrap();
-                entries.any(|entry| entry.unwrap().path().is_dir())
-            };
-            assert_eq!(
-                [true, false].map(stores),
-                [false, compiler.version() >= (12, 9)]
-            );
-        }
+    if env::var(DELAY).is_ok() {
+        compiler.compile(SOURCE, &[], &[], (8, 0)).unwrap();
+        return;
     }
+    let stores = |test: &str| {
+        let cache = tempfile::tempdir().unwrap();
+        let output = Command::new(env::current_exe().unwrap())
+            .args([test, "--ignored"])
+            .env(DELAY, "1000")
+            .env("CUDA_CACHE_PATH", cache.path())
+            .env_remove("CUDA_CACHE_DISABLE")
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        // Its entries are in folders, beside an index.
+        let mut entries = fs::read_dir(cache.path()).unwrap();
+        entries.any(|entry| entry.unwrap().path().is_dir())
+    };
+    let has_cache = compiler.version() >= (12, 9);
+    assert_eq!([NAME, OWN_NAME].map(stores), [false, has_cache]);
+}
+
+#[test]
+#[ignore = "needs cargo xtask sdk"]
+fn sdk_only_a_compile_whose_signal_is_set_is_cancelled() {
+    let (compiler, signals) = (
+        Compiler::load().unwrap(),
+        [OnceLock::from(()), OnceLock::new()],
+    );
+    let compile = |signal| compiler.compile_cancellable(SOURCE, &[], &[], (8, 0), signal);
+    let [cancelled, other] = signals.each_ref().map(compile);
+    assert!(cancelled.unwrap_err().to_string().contains("CANCELLED"));
+    assert!(!other.unwrap().as_bytes().is_empty());
 }
