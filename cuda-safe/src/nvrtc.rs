@@ -172,8 +172,9 @@ impl Compiler {
     /// As [`compile`](Self::compile), but it fails soon after `cancel` is set. NVRTC before 12.8 cannot
     /// be cancelled.
     ///
-    /// It bypasses the cache that NVRTC shares with the driver. So after one such compilation NVRTC has
-    /// registered all its exit handlers, and one that is registered next can cancel others before those run.
+    /// It bypasses the cache that NVRTC shares with the driver. So one such compilation makes NVRTC
+    /// register all its exit handlers. A handler of yours that is registered after that runs before them,
+    /// and can cancel the compilations under way, which they would otherwise crash or hang.
     #[doc(alias = "nvrtcSetFlowCallback")]
     pub fn compile_cancellable(
         &self,
